@@ -1,0 +1,21 @@
+"""Name and orient LiDAR clusters, however they lie."""
+
+from typing import TYPE_CHECKING, Any
+
+from sct_ros.errors import SctError
+
+if TYPE_CHECKING:
+    from sct_ros.runtime.recognizer import Recognizer
+    from sct_ros.runtime.results import Result, Trust
+
+__version__ = "0.1.0"
+__all__ = ["Recognizer", "Result", "SctError", "Trust"]
+
+
+def __getattr__(name: str) -> Any:
+    """Import numpy and the rest on first use, so that `sct --help` does not wait for them."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from sct_ros.runtime import recognizer
+
+    return getattr(recognizer, name)

@@ -1,0 +1,1 @@
+"""Object sets and the figures that are measured on them."""

@@ -1,0 +1,1 @@
+"""Scoring a model on bags and object sets, and the report."""

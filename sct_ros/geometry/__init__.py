@@ -1,0 +1,1 @@
+"""Geometry of clusters, in numpy, for a whole scan at once."""

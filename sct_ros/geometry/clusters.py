@@ -1,0 +1,96 @@
+"""Many clusters in one array, so that nothing loops over them in Python."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sct_ros.errors import CloudError
+
+FARTHEST = 1e12  # metres; a coordinate beyond this is treated like an infinite one
+
+
+class Clusters:
+    """`xyz` is (3, points), one cluster after another; `counts` says how many points each has."""
+
+    def __init__(self, xyz: np.ndarray, counts: np.ndarray) -> None:
+        self.xyz = xyz
+        self.counts = counts
+
+    @classmethod
+    def pack(cls, clusters: Sequence[ArrayLike]) -> Clusters:
+        arrays = [np.asarray(points) for points in clusters]
+        for index, points in enumerate(arrays):
+            if points.shape[1:] != (3,) or points.dtype.kind not in "fiu":
+                raise CloudError(
+                    f"cluster {index} has shape {points.shape} and type {points.dtype}; "
+                    "give a list of (n, 3) arrays of x, y, z in metres"
+                )
+        xyz = np.concatenate(arrays) if arrays else np.empty((0, 3))
+        return cls(xyz.T.astype(np.float64, order="C"), np.array([len(points) for points in arrays], np.intp))
+
+    @classmethod
+    def join(cls, many: Sequence[Clusters]) -> Clusters:
+        if len(many) == 1:
+            return many[0]
+        return cls(np.concatenate([c.xyz for c in many], axis=1), np.concatenate([c.counts for c in many]))
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        return np.cumsum(self.counts) - self.counts
+
+    def split(self) -> list[np.ndarray]:
+        """One (n, 3) view for each cluster."""
+        return self.unpack(self.xyz.T)
+
+    def unpack(self, values: np.ndarray) -> list[np.ndarray]:
+        """Cut per-point values, along their first axis, into a view for each cluster."""
+        return [values[at : at + count] for at, count in zip(self.starts.tolist(), self.counts.tolist(), strict=True)]
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """Repeat per-cluster values, along their last axis, for each point."""
+        return np.repeat(values, self.counts, axis=-1)
+
+    def reduce(self, operation: np.ufunc, values: np.ndarray) -> np.ndarray:
+        """Reduce per-point values, along their last axis, for each cluster. No cluster may be empty."""
+        return operation.reduceat(values, self.starts, axis=-1)
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        return self.reduce(np.add, values) / self.counts
+
+    def count(self, mask: np.ndarray) -> np.ndarray:
+        """How many points of each cluster are set in `mask`."""
+        before = np.concatenate([[0], np.cumsum(mask)])
+        return before[self.starts + self.counts] - before[self.starts]
+
+    def index(self, rows: np.ndarray) -> np.ndarray:
+        """Where the points of the clusters `rows` lie."""
+        counts = self.counts[rows]
+        return np.repeat(self.starts[rows] - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
+
+    def take(self, rows: np.ndarray) -> Clusters:
+        return Clusters(self.xyz.take(self.index(rows), axis=1), self.counts[rows])
+
+    def keep(self, mask: np.ndarray) -> Clusters:
+        return Clusters(self.xyz.compress(mask, axis=1), self.count(mask))
+
+    def finite(self) -> np.ndarray | None:
+        """Which points are usable, or None if all are."""
+        if self.xyz.min(initial=0) > -FARTHEST and self.xyz.max(initial=0) < FARTHEST:
+            return None
+        return np.asarray((np.abs(self.xyz) < FARTHEST).all(axis=0))
+
+    def in_frames(self, frames: np.ndarray) -> Clusters:
+        """Coordinates along the columns of each cluster's 3x3 frame, in float32."""
+        axes = self.spread(np.ascontiguousarray(frames.transpose(2, 1, 0), np.float32))
+        return Clusters(np.einsum("ajp,jp->ap", axes, self.xyz.astype(np.float32, copy=False)), self.counts)
+
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """The lowest and the highest corner of each cluster, (clusters, 3) each."""
+        return self.reduce(np.minimum, self.xyz).T, self.reduce(np.maximum, self.xyz).T

@@ -1,0 +1,63 @@
+"""Batches of rotations and directions."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sct_ros.errors import CloudError
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.sqrt((vectors * vectors).sum(-1, keepdims=True)), 1e-300)
+
+
+def direction(up: ArrayLike) -> np.ndarray:
+    """A user's up vector, checked and scaled to unit length."""
+    vector = np.asarray(up, np.float64)
+    if vector.shape != (3,) or not np.isfinite(vector).all() or not vector.any():
+        raise CloudError(f"up must be three finite numbers that are not all zero, such as (0, 0, 1); got {up}")
+    return unit(vector / np.abs(vector).max())
+
+
+def cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """As `np.cross` on rows, whose set-up costs more than a scan's worth of products."""
+    after, before = [1, 2, 0], [2, 0, 1]
+    return a.take(after, -1) * b.take(before, -1) - a.take(before, -1) * b.take(after, -1)
+
+
+def frame_from(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Proper rotations with x along `first` and z towards `second` (SCT, equations 14 to 16).
+
+    Where the two do not span a plane, the data leave the frame open and any proper one is returned.
+    """
+    x = unit(first)
+    x[~x.any(axis=1), 0] = 1
+    y = cross(unit(second), x)
+    open_ = (y * y).sum(1) < 1e-14
+    if open_.any():
+        y[open_] = cross(np.eye(3)[np.abs(x[open_]).argmin(1)], x[open_])
+    y = unit(y)
+    return np.stack([x, y, cross(x, y)], axis=2)
+
+
+def level_frame(up: np.ndarray) -> np.ndarray:
+    """A proper rotation whose z is `up`: the identity for (0, 0, 1)."""
+    z, minus_y, x = frame_from(up[None], np.array([[1.0, 0, 0]]))[0].T
+    return np.stack([x, -minus_y, z], axis=1)
+
+
+def about_z(angles: np.ndarray) -> np.ndarray:
+    cos, sin, zero = np.cos(angles), np.sin(angles), np.zeros_like(angles)
+    return np.stack([cos, -sin, zero, sin, cos, zero, zero, zero, zero + 1], axis=-1).reshape(*angles.shape, 3, 3)
+
+
+def quaternions(rotations: np.ndarray) -> np.ndarray:
+    """Rows of x, y, z, w."""
+    from scipy.spatial.transform import Rotation
+
+    return Rotation.from_matrix(rotations).as_quat() if len(rotations) else np.empty((0, 4))
+
+
+def matrices(quaternions_xyzw: ArrayLike) -> np.ndarray:
+    from scipy.spatial.transform import Rotation
+
+    return Rotation.from_quat(quaternions_xyzw).as_matrix()

@@ -1,0 +1,1 @@
+"""The networks, in PyTorch. Only training, export and the torch back end import them."""

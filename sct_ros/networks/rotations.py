@@ -1,0 +1,60 @@
+"""Rotations in PyTorch, in operators that ONNX and TensorRT have."""
+
+import itertools
+
+import torch
+from torch import Tensor
+
+
+def unit(vectors: Tensor) -> Tensor:
+    return vectors / ((vectors * vectors).sum(-1, keepdim=True) + 1e-12).sqrt()
+
+
+def cross(a: Tensor, b: Tensor) -> Tensor:
+    return a[:, [1, 2, 0]] * b[:, [2, 0, 1]] - a[:, [2, 0, 1]] * b[:, [1, 2, 0]]
+
+
+def from_up(up: Tensor, ahead: Tensor) -> Tensor:
+    """The frame whose z is the unit vector `up` and whose x is nearest to `ahead`."""
+    left = unit(cross(up, ahead))
+    return torch.stack([cross(left, up), left, up], 2)
+
+
+def skew(vectors: Tensor) -> Tensor:
+    """The cross product matrix (SCT, equation 9)."""
+    generators = [[0, 0, 0, 0, 0, -1, 0, 1, 0], [0, 0, 1, 0, 0, 0, -1, 0, 0], [0, -1, 0, 1, 0, 0, 0, 0, 0]]
+    return (vectors @ vectors.new_tensor(generators)).reshape(-1, 3, 3)
+
+
+def from_vector(vectors: Tensor) -> Tensor:
+    """Cayley's rotation: about the vector, by its length in radians where that is small."""
+    generator = skew(vectors)
+    scale = 4 / (4 + (vectors * vectors).sum(1))
+    return torch.eye(3, device=vectors.device) + scale[:, None, None] * (generator + generator @ generator / 2)
+
+
+def to_vector(rotations: Tensor) -> Tensor:
+    twisted = rotations - rotations.transpose(1, 2)
+    trace = rotations.diagonal(dim1=1, dim2=2).sum(1, keepdim=True)
+    return 2 * twisted[:, [2, 0, 1], [1, 2, 0]] / (1 + trace).clamp_min(1)
+
+
+def about(axis: int, angles: Tensor) -> Tensor:
+    identity = torch.eye(3, device=angles.device)
+    generator, angles = skew(identity[axis : axis + 1]), angles[:, None, None]
+    return identity + angles.sin() * generator + (1 - angles.cos()) * (generator @ generator)
+
+
+def quarter_turns(upright: bool) -> Tensor:
+    """The 24 rotations of a cube, or the 4 that keep z. The identity is first."""
+    every = [
+        torch.eye(3)[:, list(order)] * torch.tensor(signs)
+        for order in itertools.permutations(range(3))
+        for signs in itertools.product((1, -1), repeat=3)
+    ]
+    return torch.stack([turn for turn in every if turn.det() > 0 and (turn[2, 2] > 0 or not upright)])
+
+
+def choose(logits: Tensor) -> Tensor:
+    """A one-hot row for the largest logit."""
+    return (logits.argmax(1, keepdim=True) == torch.arange(logits.shape[1], device=logits.device)).float()

@@ -1,0 +1,1 @@
+"""Inference: the `Recognizer`, its back ends and TensorRT engines."""

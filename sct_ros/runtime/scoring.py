@@ -1,0 +1,76 @@
+"""Setting results beside the truth."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sct_ros.bundle.manifest import Architecture
+from sct_ros.datasets.metrics import NO_TRUTH, Observed, axis_angles
+from sct_ros.datasets.objects import ObjectSet
+from sct_ros.geometry.clusters import Clusters
+from sct_ros.geometry.rotations import about_z
+from sct_ros.runtime.results import Results, Trust
+
+
+class Truth(NamedTuple):
+    """One row for each cluster, NaN where it is not known. `parts` are the model's indices, or -1, for each point."""
+
+    label: np.ndarray
+    rotation: np.ndarray
+    center: np.ndarray
+    size: np.ndarray
+    parts: np.ndarray | None = None
+
+    @classmethod
+    def blank(cls, count: int) -> Truth:
+        return cls(np.full(count, NO_TRUTH), np.full((count, 3, 3), np.nan), *np.full((2, count, 3), np.nan))
+
+
+def posed(objects: ObjectSet, architecture: Architecture, turns: np.ndarray | None = None) -> tuple[Clusters, Truth]:
+    """An object set with its truth, each object turned about the sensor if `turns` are given."""
+    clusters, box = objects.clusters, objects.box.astype(float)
+    truth = Truth(objects.label, about_z(box[:, 6]), box[:, :3], box[:, 3:6], objects.parts_as(architecture.part_names))
+    if turns is None:
+        return clusters, truth
+    turned = np.einsum("ijp,jp->ip", clusters.spread(turns.transpose(1, 2, 0)), clusters.xyz)
+    center = (turns @ truth.center[:, :, None])[:, :, 0]
+    return Clusters(turned, clusters.counts), truth._replace(rotation=turns @ truth.rotation, center=center)
+
+
+def observe(clusters: Clusters, results: Results, truth: Truth, architecture: Architecture) -> Observed:
+    angles = axis_angles(results.rotation, truth.rotation)
+    return Observed(
+        truth.label,
+        results.label,
+        results.score,
+        fully_trusted=results.trust == Trust.FULL,
+        heading_error=angles[:, 0],
+        up_error=angles[:, 2],
+        center_error=np.linalg.norm(results.center - truth.center, axis=1),
+        size_error=np.abs(results.size - truth.size).mean(1),
+        part_iou=_part_iou(clusters, results, truth, architecture),
+        points=clusters.counts,
+        range=np.linalg.norm(results.center, axis=1),
+    )
+
+
+def _part_iou(clusters: Clusters, results: Results, truth: Truth, architecture: Architecture) -> np.ndarray:
+    """ShapeNetPart's measure: the mean IoU over the true class's parts, where one that neither side has counts as 1.
+
+    The class is not given to the model, so one that it gets wrong costs its parts too.
+    """
+    iou = np.full(len(clusters), np.nan)
+    if results.parts is None or truth.parts is None:
+        return iou
+    count, known = len(architecture.part_names), truth.parts > 0
+    cell = clusters.spread(np.arange(len(clusters)) * count)[known]
+    true, said = cell + truth.parts[known], cell + results.parts[known]
+    true_n, said_n, both = (np.bincount(c, minlength=len(clusters) * count).reshape(-1, count) for c in (true, said, true[true == said]))
+    union = true_n + said_n - both
+    each = np.where(union, both / np.maximum(union, 1), 1)
+    for label, own in zip(architecture.labels, architecture.part_table(), strict=True):
+        rows = (truth.label == label) & true_n.any(1)
+        iou[rows] = each[rows][:, own].mean(1)
+    return iou

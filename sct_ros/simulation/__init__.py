@@ -1,0 +1,1 @@
+"""Procedural streets, scanned by ray casting."""

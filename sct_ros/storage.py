@@ -1,0 +1,73 @@
+"""Writing files whole or not at all, and reading typed settings."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from sct_ros.errors import FileError, suggest
+
+T = TypeVar("T")
+
+
+class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Base of every typed record that is read from a file."""
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` once the block has finished."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        yield scratch
+        with scratch.open("rb") as written:
+            os.fsync(written.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Name the file in whatever a parser raises; on damaged input each library has errors of its own."""
+    if not path.exists():
+        raise FileError(f"{path}: no such {kind}")
+    try:
+        yield
+    except FileError:
+        raise
+    except Exception as error:
+        raise FileError(f"{path} is not a readable {kind}: {error or type(error).__name__}") from error
+
+
+def check_version(path: Path, found: int, known: int) -> None:
+    if found > known:
+        raise FileError(f"{path} has format version {found}, and this release reads up to {known}. Upgrade sct_ros.")
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sct_ros"
+
+
+def convert(data: Any, kind: type[T], source: object) -> T:
+    """Check plain data against a `Settings` type. A misspelt key or value gets the nearest right one."""
+    try:
+        return msgspec.convert(data, kind, strict=False)
+    except msgspec.ValidationError as error:
+        wrong = re.search(r"(?:unknown field `|enum value ')([^`']*)", str(error))
+        hint = suggest(wrong[1], _choices(kind, str(error).partition(" - at ")[2])) if wrong else ""
+        raise FileError(f"{source}: {error}. {hint}".strip()) from error
+
+
+def _choices(kind: type, location: str) -> list[str]:
+    """The keys or values that `kind` allows at a location such as `$.data[0].path`."""
+    node: Any = msgspec.inspect.type_info(kind)
+    for key in re.findall(r"\.(\w+)", location):
+        node = next(field.type for field in node.fields if field.name == key)
+        node = getattr(node, "item_type", node)
+    return [field.name for field in node.fields] if hasattr(node, "fields") else list(map(str, node.values))

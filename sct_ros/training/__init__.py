@@ -1,0 +1,1 @@
+"""Making models: recipes, augmentation, the training loop and calibration."""

@@ -1,0 +1,57 @@
+"""The loss of one group of clusters, summed over them."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from sct_ros.bundle.manifest import MAIN, PARTS, SCREEN
+from sct_ros.networks.alignment import Pose
+from sct_ros.networks.model import Main
+from sct_ros.networks.rotations import to_vector
+from sct_ros.training.augment import NO_PART
+
+
+def total_loss(model: nn.ModuleDict, batch: dict[str, Tensor]) -> Tensor:
+    main = model[MAIN]
+    assert isinstance(main, Main)
+    raw = main.detailed(batch["points"], batch["features"])
+    pose = Pose(batch["rotation"], 0.2 + 0.8 * batch["foreground"], batch["heading_weight"])
+    loss = 2 * functional.cross_entropy(raw["logits"], batch["label"], reduction="none", label_smoothing=0.01)
+    loss = loss + 0.5 * main.aligner.loss(raw, pose) if not main.paper else loss / 2 + main.aligner.loss(raw, pose)
+    loss = loss + batch["boxed"] * _box_loss(raw, batch)
+    if not main.paper:
+        loss = loss + pose.heading_weight * _turn_loss(main, raw, pose)
+    if SCREEN in model:
+        logit = model[SCREEN](batch["glimpse"], batch["features"])["logit"][:, 0]
+        loss = loss + functional.binary_cross_entropy_with_logits(logit, batch["foreground"], reduction="none")
+    if PARTS in model:
+        local = (batch["points"] - raw["center"].detach()[:, None]) @ raw["rotation"]
+        logits = model[PARTS](local, raw["code"])["logits"].flatten(0, 1)
+        parts = torch.where(batch["parts"] > 0, batch["parts"], NO_PART)  # the class decides what is background
+        each = functional.cross_entropy(logits, parts.flatten(), ignore_index=NO_PART, reduction="none")
+        loss = loss + 6 * (each.reshape(parts.shape) * _part_weights(parts, logits.shape[1])).sum(1)
+    return loss.sum()
+
+
+def _part_weights(parts: Tensor, count: int) -> Tensor:
+    """A small part, such as a wheel or a head, counts nearly as much as a large one, as it does in mIoU."""
+    member = parts[:, :, None] == torch.arange(count, device=parts.device)
+    weights = (member * member.sum(1, keepdim=True).clamp_min(1) ** -0.3).sum(2)
+    return weights / weights.sum(1, keepdim=True).clamp_min(1e-6)
+
+
+def _turn_loss(main: Main, raw: dict[str, Tensor], pose: Pose) -> Tensor:
+    """What is left after alignment is one quarter turn of a cube, and a nudge."""
+    left = raw["aligned"].transpose(1, 2) @ pose.rotation
+    turn = (left.flatten(1) @ main.turns.flatten(1).T).argmax(1)
+    nudge = to_vector(left @ main.turns[turn].transpose(1, 2)) * main.free
+    return functional.cross_entropy(raw["turn"], turn, reduction="none") + 4 * (raw["nudge"] - nudge).abs().sum(1)
+
+
+def _box_loss(raw: dict[str, Tensor], batch: dict[str, Tensor]) -> Tensor:
+    """Centre and size, and the Laplace likelihood of the errors that the network expects of itself."""
+    offset = raw["center"] - batch["center"]
+    agreement = (raw["rotation"] * batch["rotation"]).sum(1).abs().clamp_max(1)
+    errors = torch.stack([agreement[:, 0].acos(), agreement[:, 2].acos(), offset.detach().norm(dim=1)], 1)
+    expected = (raw["spread"] + errors * (-raw["spread"]).exp()).sum(1)
+    return 0.4 * offset.abs().sum(1) + (raw["size"] - batch["size"]).abs().sum(1) + 0.05 * expected

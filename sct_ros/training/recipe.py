@@ -1,0 +1,80 @@
+"""The typed YAML recipe of `sct train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import yaml
+from msgspec import Meta
+
+from sct_ros.bundle.archive import SHIPPED
+from sct_ros.bundle.manifest import Architecture, Positive
+from sct_ros.errors import FileError, suggest
+from sct_ros.storage import Settings, convert, reading
+
+Share = Annotated[float, Meta(ge=0, le=1)]
+Amount = Annotated[float, Meta(ge=0)]
+
+
+class Source(Settings, frozen=True):
+    path: str  # an object set, relative to the data folder
+    share: Annotated[float, Meta(gt=0)] = 1.0  # of each batch, relative to the other sources
+    balance: Share = 0.5  # 0 draws objects alike, 1 draws classes alike
+    augment: Share = 1.0  # scales the chance of each augmentation that removes points
+
+
+class Augmentation(Settings, frozen=True):
+    """The chance of each change, and the standard deviation of scale (a share) and tilt (degrees)."""
+
+    strip_ground: Share = 0.4
+    thin_beams: Share = 0.3
+    cut: Share = 0.2
+    drop: Share = 0.3
+    stray: Share = 0.1
+    mirror: Share = 0.5
+    scale: Amount = 0.035
+    tilt: Amount = 0.7
+
+
+class Schedule(Settings, frozen=True):
+    steps: Positive = 2000
+    batch: Positive = 256
+    learning_rate: Annotated[float, Meta(gt=0)] = 3e-3
+    weight_decay: Amount = 0.05
+    validate_every: Positive = 1000
+    seed: Annotated[int, Meta(ge=0)] = 0
+    heading_weights: dict[str, Amount] = {}  # for classes whose labelled headings are loose
+
+
+class Tuning(Settings, frozen=True):
+    """Applied after the last step; changing it needs no new training."""
+
+    prior: dict[str, float] = {}  # added to the logits of these classes
+    screen_loss: Share = 0.003  # share of recognised validation objects that the screen may settle as background
+    flips: Share = 0.012  # share of fully trusted validation headings that may be flipped
+
+
+class Recipe(Settings, frozen=True):
+    name: Annotated[str, Meta(pattern=r"^\w[\w.-]*$")]
+    licence: str
+    architecture: Architecture
+    train: Annotated[tuple[Source, ...], Meta(min_length=1)]
+    validate: Annotated[tuple[str, ...], Meta(min_length=1)]
+    start_from: str | None = None  # a shipped name or a bundle, to fine-tune
+    augmentation: Augmentation = Augmentation()
+    schedule: Schedule = Schedule()
+    tuning: Tuning = Tuning()
+
+    def __post_init__(self) -> None:
+        labels = self.architecture.labels
+        for label in {*self.schedule.heading_weights, *self.tuning.prior} - set(labels):
+            raise ValueError(f"{label!r} is not among the labels. {suggest(label, labels)}")
+
+
+def load_recipe(recipe: str | Path) -> Recipe:
+    """By a shipped name or a path."""
+    shipped = {path.stem: path for path in SHIPPED.glob("*.yaml")}
+    path = shipped.get(str(recipe), Path(recipe))
+    if not path.exists():
+        raise FileError(f"{str(recipe)!r} is neither a file nor a shipped recipe. {suggest(str(recipe), shipped)}")
+    with reading(path, "recipe"):
+        return convert(yaml.safe_load(path.read_bytes()), Recipe, path)

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 from sct_ros.errors import SctError
 
 if TYPE_CHECKING:
+    from sct_ros.io.results import Result, Trust
     from sct_ros.runtime.recognizer import Recognizer
-    from sct_ros.runtime.results import Result, Trust
 
 __version__ = "0.1.0"
 __all__ = ["Recognizer", "Result", "SctError", "Trust"]

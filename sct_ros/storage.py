@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -69,5 +69,19 @@ def _choices(kind: type, location: str) -> list[str]:
     node: Any = msgspec.inspect.type_info(kind)
     for key in re.findall(r"\.(\w+)", location):
         node = next(field.type for field in node.fields if field.name == key)
+        node = getattr(node, "type", node)  # past a description
         node = getattr(node, "item_type", node)
     return [field.name for field in node.fields] if hasattr(node, "fields") else list(map(str, node.values))
+
+
+class Described(NamedTuple):
+    name: str
+    type: Any  # from `msgspec.inspect`
+    default: Any
+    description: str
+
+
+def describe(kind: type[Settings]) -> list[Described]:
+    """The fields of a `Settings` type whose annotations carry descriptions."""
+    info: Any = msgspec.inspect.type_info(kind)
+    return [Described(f.name, f.type.type, f.default, f.type.extra_json_schema["description"]) for f in info.fields]

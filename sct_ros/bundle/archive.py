@@ -40,7 +40,9 @@ class Bundle:
         """By a shipped name or a path."""
         path = SHIPPED / f"{model}{SUFFIX}" if model in shipped_names() else Path(model).expanduser()
         if not path.exists():
-            raise FileError(f"{str(model)!r} is neither a file nor a shipped model. {suggest(str(model), shipped_names())}")
+            raise FileError(
+                f"{str(model)!r} is neither a file nor a shipped model. {suggest(str(model), shipped_names())}"
+            )
         with reading(path, "model bundle"), zipfile.ZipFile(path) as archive:
             if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
                 raise ValueError("it unpacks to over 1 GiB")
@@ -50,7 +52,9 @@ class Bundle:
             wanted = {SCREEN: manifest.architecture.screen, MAIN: True, PARTS: manifest.architecture.parts}
             graphs = {name: archive.read(f"{name}.onnx") for name, present in wanted.items() if present}
             reference = dict(np.load(io.BytesIO(archive.read("reference.npz")), allow_pickle=False))
-            return cls(manifest, graphs, archive.read("weights.safetensors"), archive.read("recipe.yaml").decode(), reference)
+            return cls(
+                manifest, graphs, archive.read("weights.safetensors"), archive.read("recipe.yaml").decode(), reference
+            )
 
     def save(self, path: Path) -> None:
         reference = io.BytesIO()

@@ -10,6 +10,7 @@ from sct_ros.storage import Settings
 BACKGROUND, UNKNOWN = "background", "unknown"
 SCREEN, MAIN, PARTS = "screen", "main", "parts"  # the graphs that a bundle may hold
 
+Name = Annotated[str, Meta(pattern=r"^\w[\w.-]*$")]  # it becomes part of file names
 Positive = Annotated[int, Meta(gt=0)]
 SampleSize = Annotated[int, Meta(ge=8, le=2048)]
 
@@ -62,7 +63,7 @@ class Calibration(Settings, frozen=True):
 
 class Manifest(Settings, frozen=True):
     format_version: int
-    name: str
+    name: Name
     licence: str
     architecture: Architecture
     calibration: Calibration

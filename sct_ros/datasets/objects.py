@@ -15,6 +15,8 @@ from sct_ros.storage import atomic, check_version, reading
 FORMAT_VERSION = 1
 _OPTIONAL = ("frame", "track", "kind")
 
+Row = tuple[np.ndarray, str, np.ndarray | None, str]  # points, label, box and group
+
 
 @dataclass(frozen=True)
 class ObjectSet:
@@ -32,8 +34,7 @@ class ObjectSet:
         return len(self.label)
 
     @classmethod
-    def of(cls, rows: Sequence[tuple[np.ndarray, str, np.ndarray | None, str]]) -> ObjectSet:
-        """From the points, label, box and group of each object."""
+    def of(cls, rows: Sequence[Row]) -> ObjectSet:
         if not rows:
             raise FileError("no labelled objects were found")
         points, labels, boxes, groups = zip(*rows, strict=True)
@@ -75,7 +76,9 @@ class ObjectSet:
         return np.array([names.index(name) if name in names else -1 for name in self.part_names], np.int16)[self.parts]
 
     def keep(self, points: np.ndarray) -> ObjectSet:
-        return replace(self, clusters=self.clusters.keep(points), parts=None if self.parts is None else self.parts[points])
+        return replace(
+            self, clusters=self.clusters.keep(points), parts=None if self.parts is None else self.parts[points]
+        )
 
     def take(self, rows: np.ndarray) -> ObjectSet:
         parts = None if self.parts is None else self.parts[self.clusters.index(rows)]

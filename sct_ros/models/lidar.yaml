@@ -1,14 +1,15 @@
 # sct train lidar --data DIR      (docs/training.md says how to fill DIR)
 name: lidar
-licence: >-
-  Non-commercial use only (CC BY-NC-SA): trained on KITTI, SemanticKITTI and nuScenes
+licence: "Non-commercial use only (CC BY-NC-SA): trained on KITTI, SemanticKITTI and nuScenes"
 architecture:
   labels: [background, car, van, truck, pedestrian, cyclist]
 train:
-  - {path: kitti_train.npz, share: 0.3, balance: 0.4}
-  - {path: street_train.npz, share: 0.2, balance: 0.15, augment: 0.6}
-  - {path: sim_train.npz, share: 0.5, balance: 0.6, augment: 0.3}
+  - {path: kitti_train.npz, share: 0.27, balance: 0.35, augment: 0.8}
+  - {path: street_train.npz, share: 0.2, balance: 0.1, augment: 0.6}
+  - {path: sim_train.npz, share: 0.53, balance: 0.35, augment: 0.3}  # sct simulate --scans 4000 --seed 0
 validate: [kitti_val.npz, street_val.npz, other_sensors_val.npz]
 schedule:
-  steps: 3000
+  steps: 17000
+  learning_rate: 0.004
+  validate_every: 3400
   heading_weights: {pedestrian: 0.4}

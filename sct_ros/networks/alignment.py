@@ -71,19 +71,22 @@ class StagedAlignment(nn.Module):
     """
 
     axes: Tensor
+    across: Tensor
     bins: Tensor
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         width = architecture.width
-        widths, self.recalled = (width * 3 // 4, width, 2 * width), 5 * width // 2
-        self.upright = architecture.upright
+        self.upright, self.recalled = architecture.upright, 5 * width // 2
+        # Two looks share the work that an upright model spends on one.
+        widths = (width * 3 // 4, width, 2 * width) if self.upright else (width // 2, width * 3 // 4, width * 3 // 2)
         self.contour = ContourEncoding(width // 4)
         if not self.upright:
             self.level = Look(CHANNELS, widths, self.recalled, 0, up_bin=6, up_residual=18)
         recalled = 0 if self.upright else self.recalled
         self.heading = Look(CHANNELS, widths, self.recalled, recalled, yaw_bin=HEADING_BINS, yaw=HEADING_BINS, tilt=2)
         self.register_buffer("axes", torch.cat([torch.eye(3), -torch.eye(3)]), persistent=False)
+        self.register_buffer("across", self.axes[[1, 0, 0, 1, 0, 0]], persistent=False)
         self.register_buffer("bins", torch.arange(HEADING_BINS) * _BIN, persistent=False)
 
     def forward(self, points: Tensor, described: Described, features: Tensor) -> Aligned:
@@ -95,7 +98,7 @@ class StagedAlignment(nn.Module):
         raw["ups"] = unit(self.axes + raw["up_residual"].reshape(-1, 6, 3))
         chosen = choose(raw["up_bin"])
         up = (chosen[:, :, None] * raw["ups"].detach()).sum(1)
-        raw["level"] = from_up(up, chosen @ self.axes[[1, 0, 0, 1, 0, 0]])
+        raw["level"] = from_up(up, chosen @ self.across)
         second, state = self.heading(described.seen_from(raw["level"]), features, state)
         raw |= second
         raw["up"] = unit(functional.pad(raw["tilt"], (0, 1), value=1.0))

@@ -53,7 +53,9 @@ def describe(points: Tensor) -> Described:
     floor = 2.0**-10  # square metres; neighbours nearer than range noise count less, and repeats not at all
     squared = (points * points).sum(2, keepdim=True)
     ones = torch.ones_like(squared)
-    apart = torch.cat([points, squared, ones], 2) @ torch.cat([-2 * points, ones, squared + 0.85 * floor], 2).transpose(1, 2)
+    apart = torch.cat([points, squared, ones], 2) @ torch.cat([-2 * points, ones, squared + 0.85 * floor], 2).transpose(
+        1, 2
+    )
     near = apart.clamp_min(floor).reciprocal()
     weights = (1 / floor - near) * near * near
     products = outer(points, points)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from sct_ros.bundle.manifest import MAIN, PARTS, SCREEN, Architecture
+from sct_ros.bundle.manifest import BACKGROUND, MAIN, PARTS, SCREEN, Architecture
 from sct_ros.networks.alignment import ALIGNERS
 from sct_ros.networks.layers import CHANNELS, Look, describe, mixed_precision, radius
 from sct_ros.networks.rotations import choose, from_vector, quarter_turns
@@ -15,10 +15,11 @@ class Screen(nn.Module):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         width = architecture.width
-        self.look = Look(6, (width // 2, width // 2, width), 2 * width, 0, logit=1)
+        self.background = architecture.labels.index(BACKGROUND)
+        self.look = Look(CHANNELS, (width // 2, width // 2, width), 2 * width, 0, logit=1)
 
     def forward(self, points: Tensor, features: Tensor) -> dict[str, Tensor]:
-        outputs: dict[str, Tensor] = self.look(torch.cat([points, 2 * points / radius(points)], 2), features)[0]
+        outputs: dict[str, Tensor] = self.look(describe(points).seen_from(None), features)[0]
         return outputs
 
 
@@ -91,7 +92,9 @@ class Parts(nn.Module):
         super().__init__()
         width = 2 * architecture.width
         self.place, self.condition = nn.Linear(3, width), nn.Linear(width, width)
-        self.field = nn.Sequential(nn.ReLU(), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width // 2), nn.ReLU())
+        self.field = nn.Sequential(
+            nn.ReLU(), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width // 2), nn.ReLU()
+        )
         self.out = nn.Linear(width // 2, len(architecture.part_names))
         self.bfloat16 = False
 

@@ -1,4 +1,7 @@
-"""Rotations in PyTorch, in operators that ONNX and TensorRT have."""
+"""Rotations in PyTorch, in operators that ONNX and TensorRT have.
+
+The forward pass makes no tensor from a Python list: that copy cannot be recorded in a CUDA graph.
+"""
 
 import itertools
 
@@ -11,7 +14,7 @@ def unit(vectors: Tensor) -> Tensor:
 
 
 def cross(a: Tensor, b: Tensor) -> Tensor:
-    return a[:, [1, 2, 0]] * b[:, [2, 0, 1]] - a[:, [2, 0, 1]] * b[:, [1, 2, 0]]
+    return (a * b.roll(-1, 1) - a.roll(-1, 1) * b).roll(-1, 1)
 
 
 def from_up(up: Tensor, ahead: Tensor) -> Tensor:
@@ -22,8 +25,9 @@ def from_up(up: Tensor, ahead: Tensor) -> Tensor:
 
 def skew(vectors: Tensor) -> Tensor:
     """The cross product matrix (SCT, equation 9)."""
-    generators = [[0, 0, 0, 0, 0, -1, 0, 1, 0], [0, 0, 1, 0, 0, 0, -1, 0, 0], [0, -1, 0, 1, 0, 0, 0, 0, 0]]
-    return (vectors @ vectors.new_tensor(generators)).reshape(-1, 3, 3)
+    x, y, z = torch.eye(3, device=vectors.device)[:, :, None]
+    generators = torch.stack([b * a.T - a * b.T for a, b in ((y, z), (z, x), (x, y))])
+    return (vectors @ generators.flatten(1)).reshape(-1, 3, 3)
 
 
 def from_vector(vectors: Tensor) -> Tensor:

@@ -15,10 +15,10 @@ from sct_ros.geometry.cat import Canonical, canonicalize
 from sct_ros.geometry.clusters import Clusters
 from sct_ros.geometry.rotations import direction
 from sct_ros.geometry.sampling import MAX_CLUSTERS, MAX_POINTS
+from sct_ros.io.results import Result, Results, Trust
 from sct_ros.runtime import stages
 from sct_ros.runtime.backend import Backend
 from sct_ros.runtime.choice import open_backend
-from sct_ros.runtime.results import Result, Results, Trust
 
 __all__ = ["Recognizer", "Result", "Trust"]
 
@@ -96,6 +96,7 @@ class Recognizer:
         results.rotation[:] = canonical.frame
         low, high = canonical.low.astype(float), canonical.high.astype(float)
         extent = (high - low).max(1)
+        results.deviation[:, 2] = 0.05 + extent / 4  # of a box around what was seen, which may be part of something
         rows = self._screen(canonical, extent, results)
         if len(rows):
             outputs = stages.main(self.backend, self._architecture, canonical, rows)

@@ -11,7 +11,7 @@ from sct_ros.datasets.metrics import NO_TRUTH, Observed, axis_angles
 from sct_ros.datasets.objects import ObjectSet
 from sct_ros.geometry.clusters import Clusters
 from sct_ros.geometry.rotations import about_z
-from sct_ros.runtime.results import Results, Trust
+from sct_ros.io.results import Results, Trust
 
 
 class Truth(NamedTuple):
@@ -64,10 +64,12 @@ def _part_iou(clusters: Clusters, results: Results, truth: Truth, architecture: 
     iou = np.full(len(clusters), np.nan)
     if results.parts is None or truth.parts is None:
         return iou
-    count, known = len(architecture.part_names), truth.parts > 0
+    count, known = len(architecture.part_names), (truth.parts > 0) & (truth.parts < len(architecture.part_names))
     cell = clusters.spread(np.arange(len(clusters)) * count)[known]
     true, said = cell + truth.parts[known], cell + results.parts[known]
-    true_n, said_n, both = (np.bincount(c, minlength=len(clusters) * count).reshape(-1, count) for c in (true, said, true[true == said]))
+    true_n, said_n, both = (
+        np.bincount(c, minlength=len(clusters) * count).reshape(-1, count) for c in (true, said, true[true == said])
+    )
     union = true_n + said_n - both
     each = np.where(union, both / np.maximum(union, 1), 1)
     for label, own in zip(architecture.labels, architecture.part_table(), strict=True):

@@ -26,8 +26,8 @@ class TorchBackend(Backend):
         self._lock = threading.Lock()
         self.name = f"torch ({self._device.type})"
 
-    def most_rows(self, graph: str, points: int) -> int:
-        return 256 if self._device.type == "cuda" else super().most_rows(graph, points)
+    def most_rows(self, rows: int, points: int) -> int:
+        return 256 if self._device.type == "cuda" else super().most_rows(rows, points)
 
     def run_batch(self, graph: str, inputs: Tensors) -> Tensors:
         tensors = {name: torch.tensor(array) for name, array in inputs.items()}

@@ -115,7 +115,10 @@ def stand(rng: Generator) -> Mesh:
     """Benches, hoardings and shelters: panels on legs."""
     mesh, kind = Mesh(), rng.integers(3)
     length = rng.uniform(*((1.2, 2.2), (0.6, 4), (2, 5))[kind])
-    low, high = rng.uniform(*((0.5, 0.6), (0.2, 2.2), (0.1, 0.4))[kind]), rng.uniform(*((0.3, 0.4), (0.7, 2.4), (2, 2.3))[kind])
+    low, high = (
+        rng.uniform(*((0.5, 0.6), (0.2, 2.2), (0.1, 0.4))[kind]),
+        rng.uniform(*((0.3, 0.4), (0.7, 2.4), (2, 2.3))[kind]),
+    )
     mesh.box((0, 0, low + high / 2), (length, 0.06, high), Surface(clear=rng.uniform(0, 0.9) * (kind == 2)))
     depth = (0.45, 0, 1.5)[kind]
     if depth:

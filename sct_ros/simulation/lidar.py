@@ -25,6 +25,7 @@ _SPINNING = {
 
 class Sensor(NamedTuple):
     rays: np.ndarray  # unit vectors in a level frame, so the mount's tilt is part of them
+    lasers: int  # each has an equal run of `rays`
     height: float
     noise: float  # standard deviation of range, in metres
     dropout: float
@@ -48,7 +49,7 @@ def spinning(rng: Generator, beams: int, low: float, high: float, step: float, c
 
 
 def random_sensor(rng: Generator) -> Sensor:
-    shares = list(_SPINNING.values())
+    shares, beams = list(_SPINNING.values()), 1
     choice = rng.choice(len(shares) + 1, p=[*shares, 1 - sum(shares)])
     if choice < len(shares):
         beams, low, high, step, crowd = list(_SPINNING)[choice]
@@ -61,7 +62,9 @@ def random_sensor(rng: Generator) -> Sensor:
         rays, spacing = _rays(np.arange(-60, 60, 0.2), np.arange(-12.5, 12.5, 0.2)[:, None]), 0.2
     pitch = about_z(np.array(rng.normal(0, 0.015 if rng.random() < 0.85 else 0.15)))[[1, 2, 0]][:, [1, 2, 0]]
     height = rng.uniform(1.6, 2.1) if rng.random() < 0.8 else rng.uniform(0.5, 3)
-    return Sensor(rays @ pitch, height, rng.uniform(0.005, 0.028), rng.uniform(0, 0.1), float(np.radians(spacing)))
+    return Sensor(
+        rays @ pitch, beams, height, rng.uniform(0.005, 0.025), rng.uniform(0, 0.1), float(np.radians(spacing))
+    )
 
 
 def _rays(azimuth: np.ndarray, elevation: np.ndarray) -> np.ndarray:
@@ -78,7 +81,9 @@ class Scanner:
     def scan(self, rng: Generator, sensor: Sensor, spot: int = 0) -> Returns:
         street = self._street
         origin = np.r_[street.spots[spot], street.elevation(street.spots[spot, 0]) + sensor.height]
-        rays = sensor.rays.astype(np.float32)
+        # A beam has a width, and returns from anywhere in it; the sensor reports the beam's middle.
+        blur = rng.uniform(0, 2e-3) * (rng.random(sensor.rays.shape) - 0.5) * 2
+        rays = (sensor.rays + blur).astype(np.float32)
         distance, face, flying = np.zeros(len(rays)), np.full(len(rays), -1), np.arange(len(rays))
         for _ in range(5):  # each round follows the rays that passed through glass or leaves
             starts = origin + rays[flying] * distance[flying, None]
@@ -93,6 +98,11 @@ class Scanner:
         lost = 1 - (1 - sensor.dropout) * (1 - np.minimum(dark * (0.6 + distance / 50), 1))
         seen = (face >= 0) & (distance > 1) & (distance < 100) & (rng.random(len(rays)) > lost)
         distance += rng.exponential(1, len(rays)) * depth + rng.normal(0, sensor.noise, len(rays))
-        points = rays[seen] * distance[seen, None]
+        # Each laser is a little out of calibration, in range and in azimuth.
+        laser = np.arange(len(rays)) * sensor.lasers // len(rays)
+        distance += rng.normal(0, rng.uniform(0, 0.022), sensor.lasers)[laser]
+        skew = rng.normal(0, rng.uniform(0, 1e-3), sensor.lasers)[laser[seen], None]
+        points = sensor.rays[seen] * distance[seen, None]
+        points += skew * points[:, [1, 0, 2]] * (-1, 1, 0)
         points += rng.normal(0, rng.uniform(0, 2.5e-4), points.shape) * distance[seen, None]  # pointing error
         return Returns(points, street.instances[face[seen]], part[seen].astype(np.uint8), origin)

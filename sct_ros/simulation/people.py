@@ -9,7 +9,7 @@ from sct_ros.simulation.mesh import Mesh, Surface
 def pedestrian(rng: Generator) -> Mesh:
     mesh = Mesh()
     scale = (rng.normal(1.72, 0.09) if rng.random() < 0.94 else rng.uniform(1.1, 1.5)) / 1.75
-    build, dark = scale * rng.uniform(0.85, 1.3), rng.uniform(0, 0.25)
+    build, dark = scale * rng.uniform(0.85, 1.45), rng.uniform(0, 0.25)
     stride = rng.uniform(-0.45, 0.45) if rng.random() < 0.75 else rng.normal(0, 0.04)
     legs, torso = Surface("legs", dark=dark), Surface("torso", dark=dark)
     hip = np.array([0, 0, scale * (0.05 + 0.86 * np.cos(stride))])

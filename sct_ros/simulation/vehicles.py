@@ -25,23 +25,58 @@ class Style(NamedTuple):
     glazed: float = 1.0  # chance of windows behind the driver
 
 
-_HATCH = Style((3.4, 4.4), (1.58, 1.82), (1.38, 1.6), (0.88, 1), (0.65, 1), (0.65, 0.9), (0.3, 0.6), (0.05, 0.14), (0.28, 0.32))
-_SALOON = Style((4.2, 5.1), (1.68, 1.9), (1.33, 1.52), (0.88, 1.02), (1, 1.35), (0.7, 0.9), (0.6, 0.95), (0.4, 0.8), (0.3, 0.34))
+_HATCH = Style(
+    (3.4, 4.4), (1.58, 1.82), (1.38, 1.6), (0.88, 1), (0.65, 1), (0.65, 0.9), (0.3, 0.6), (0.05, 0.14), (0.28, 0.32)
+)
+_SALOON = Style(
+    (4.2, 5.1), (1.68, 1.9), (1.33, 1.52), (0.88, 1.02), (1, 1.35), (0.7, 0.9), (0.6, 0.95), (0.4, 0.8), (0.3, 0.34)
+)
 _ESTATE = _SALOON._replace(length=(4.2, 4.9), height=(1.42, 1.6), back=(0.35, 0.6), boot=(0.05, 0.14))
-_SUV = Style((4.1, 5), (1.76, 1.98), (1.58, 1.8), (1.02, 1.18), (1, 1.3), (0.55, 0.8), (0.25, 0.6), (0.05, 0.14), (0.34, 0.39))
+_SUV = Style(
+    (4.1, 5), (1.76, 1.98), (1.58, 1.8), (1.02, 1.18), (1, 1.3), (0.55, 0.8), (0.25, 0.6), (0.05, 0.14), (0.34, 0.39)
+)
 _CITY = _HATCH._replace(length=(2.6, 3.5), width=(1.5, 1.66), bonnet=(0.35, 0.6), screen=(0.5, 0.7), back=(0.15, 0.35))
+_LARGE_SUV = _SUV._replace(
+    length=(4.8, 5.6), width=(1.92, 2.05), height=(1.7, 1.93), belt=(1.12, 1.28), bonnet=(1.2, 1.5)
+)
 _PICKUP = _SUV._replace(length=(5, 5.7), height=(1.72, 1.92), back=(0.1, 0.2), boot=(1.4, 1.8))
-_SMALL_VAN = Style((4.2, 5.3), (1.74, 1.95), (1.8, 2.08), (1.05, 1.25), (0.6, 0.95), (0.6, 0.85), (0.08, 0.25), (0.03, 0.07), (0.3, 0.35), 0.55)
-_HIGH_VAN = Style((5, 6.9), (1.92, 2.08), (2.2, 2.8), (1.25, 1.45), (0.6, 0.95), (0.7, 1.2), (0.04, 0.12), (0.02, 0.05), (0.33, 0.37), 0.25)
-_BUS = Style((8, 13), (2.4, 2.55), (2.9, 3.6), (1.2, 1.7), (0.03, 0.08), (0.15, 0.4), (0.05, 0.2), (0.02, 0.05), (0.45, 0.52))
-_CAB = Style((1.8, 2.4), (2.1, 2.5), (2.4, 3.5), (1.5, 2), (0.04, 0.15), (0.15, 0.4), (0.03, 0.06), (0.02, 0.04), (0.42, 0.53), 0)
+_SMALL_VAN = Style(
+    (4.2, 5.3),
+    (1.74, 1.95),
+    (1.8, 2.08),
+    (1.05, 1.25),
+    (0.6, 0.95),
+    (0.6, 0.85),
+    (0.08, 0.25),
+    (0.03, 0.07),
+    (0.3, 0.35),
+    0.55,
+)
+_HIGH_VAN = Style(
+    (5, 6.9),
+    (1.92, 2.08),
+    (2.2, 2.8),
+    (1.25, 1.45),
+    (0.6, 0.95),
+    (0.7, 1.2),
+    (0.04, 0.12),
+    (0.02, 0.05),
+    (0.33, 0.37),
+    0.25,
+)
+_BUS = Style(
+    (8, 13), (2.4, 2.55), (2.9, 3.6), (1.2, 1.7), (0.03, 0.08), (0.15, 0.4), (0.05, 0.2), (0.02, 0.05), (0.45, 0.52)
+)
+_CAB = Style(
+    (1.8, 2.4), (2.1, 2.5), (2.4, 3.5), (1.5, 2), (0.04, 0.15), (0.15, 0.4), (0.03, 0.06), (0.02, 0.04), (0.42, 0.53), 0
+)
 
 _WHEEL, _DARK_BODY = Surface("wheel", dark=0.15), Surface("body", dark=0.2)
 
 
 def car(rng: Generator) -> Mesh:
-    styles = (_HATCH, _SALOON, _ESTATE, _SUV, _CITY, _PICKUP)
-    return _shell(rng, styles[rng.choice(6, p=(0.32, 0.25, 0.16, 0.2, 0.04, 0.03))])[0]
+    styles = (_HATCH, _SALOON, _ESTATE, _SUV, _LARGE_SUV, _CITY, _PICKUP)
+    return _shell(rng, styles[rng.choice(7, p=(0.25, 0.25, 0.12, 0.22, 0.09, 0.04, 0.03))])[0]
 
 
 def van(rng: Generator) -> Mesh:
@@ -82,11 +117,23 @@ def _shell(rng: Generator, style: Style, cab_only: bool = False) -> tuple[Mesh, 
     length, width, height, belt, bonnet, screen, back, boot, radius = (rng.uniform(*span) for span in style[:-1])
     clearance, nose = radius * rng.uniform(0.55, 0.9), belt * rng.uniform(0.68, 0.85)
     roof_start, roof_end = bonnet + screen, max(length - boot - back, bonnet + screen + 0.1)
-    axles = [length * 0.55] if cab_only else [min(length * rng.uniform(0.17, 0.21), 2.4), length * rng.uniform(0.77, 0.83)]
+    axles = (
+        [length * 0.55] if cab_only else [min(length * rng.uniform(0.17, 0.21), 2.4), length * rng.uniform(0.77, 0.83)]
+    )
     knots = [0, min(0.14, bonnet / 2), bonnet, roof_start, (roof_start + roof_end) / 2, roof_end, length - boot]
     knots += [length - min(0.08, boot / 2), length]
     arch = rng.uniform(0.02, 0.08)
-    tops = [nose * 0.8, nose, belt, height - arch, height, height - arch, belt + 0.03, belt, belt * rng.uniform(0.6, 0.8)]
+    tops = [
+        nose * 0.8,
+        nose,
+        belt,
+        height - arch,
+        height,
+        height - arch,
+        belt + 0.03,
+        belt,
+        belt * rng.uniform(0.6, 0.8),
+    ]
     arches = np.add.outer(axles, radius * np.array([-1.15, -0.7, 0.7, 1.15])).ravel()
     pillar = min(roof_start + rng.uniform(0.5, 0.8), roof_end)
     back_of = np.unique(np.r_[knots, arches, 0.05, 0.35, length - 0.3, pillar, pillar + 0.12].clip(0, length))
@@ -102,7 +149,10 @@ def _shell(rng: Generator, style: Style, cab_only: bool = False) -> tuple[Mesh, 
     waist = np.clip(top - 0.06, bottom + 0.01, max(belt, 2 * radius + 0.03))
     lean = np.minimum((top - waist) * rng.uniform(0.25, 0.45), rng.uniform(0.15, 0.27)) * boxy
     levels = [(half * 0.95, bottom), (half, (bottom + waist) / 2), (half * 0.97, waist)]
-    levels += [(half * 0.97 - lean * 0.85, np.maximum(waist, np.minimum(top - 0.07, belt + 0.75))), (half * 0.85 - lean, top)]
+    levels += [
+        (half * 0.97 - lean * 0.85, np.maximum(waist, np.minimum(top - 0.07, belt + 0.75))),
+        (half * 0.85 - lean, top),
+    ]
     side = np.stack([np.stack([length / 2 - back_of, y, z], axis=1) for y, z in levels], axis=1)
     rings = np.concatenate([side, side[:, ::-1] * (1, -1, 1)], axis=1)
 
@@ -124,6 +174,8 @@ def _shell(rng: Generator, style: Style, cab_only: bool = False) -> tuple[Mesh, 
     for left in (-1, 1):
         mesh.box((length / 2 - bonnet - screen * 0.5, left * (width / 2 + 0.05), belt + 0.08), (0.08, 0.18, 0.12), roof)
         for seat in np.arange(roof_start + 0.45, roof_end + 0.2, 0.9)[:3]:
-            mesh.box((length / 2 - seat, left * width * 0.21, belt + 0.02), (0.15, 0.34, 0.55), Surface("cabin", dark=0.3))
+            mesh.box(
+                (length / 2 - seat, left * width * 0.21, belt + 0.02), (0.15, 0.34, 0.55), Surface("cabin", dark=0.3)
+            )
     mesh.box((0, 0, belt - 0.25), (length * 0.8, width * 0.7, 0.1), _DARK_BODY)  # what a ray meets through the glass
     return mesh, (length, width, height), radius

@@ -17,13 +17,19 @@ NO_PART = -1
 class Examples(NamedTuple):
     clusters: Clusters
     parts: np.ndarray
-    rotation: np.ndarray  # with yaw 0 where the box is not known
+    rotation: np.ndarray  # its heading means nothing where the box is not known
     center: np.ndarray
     size: np.ndarray
 
 
 def augment(
-    rng: Generator, clusters: Clusters, parts: np.ndarray, box: np.ndarray, strength: np.ndarray, how: Augmentation
+    rng: Generator,
+    clusters: Clusters,
+    parts: np.ndarray,
+    box: np.ndarray,
+    background: np.ndarray,
+    strength: np.ndarray,
+    how: Augmentation,
 ) -> Examples:
     """Takes clusters with z up and the sensor near the origin. `strength` scales each one's chance to lose points."""
     count, origin = len(clusters), clusters.mean(clusters.xyz)
@@ -39,8 +45,9 @@ def augment(
     local.xyz += (rng.random(local.xyz.shape, np.float32) - 0.5) * local.spread(noise)
 
     unboxed = np.isnan(box[:, 6])
-    scale = np.exp(rng.normal(0, how.scale, (count, 3)) * 0.7 + rng.normal(0, how.scale, (count, 1)) * 0.7)
-    yaw = about_z(np.where(unboxed, 0, box[:, 6]))
+    stretch = 0.7 * np.where(background, how.background_scale, how.scale)[:, None]
+    scale = np.exp(stretch * (rng.normal(size=(count, 3)) + rng.normal(size=(count, 1))))
+    yaw = about_z(np.where(unboxed, rng.uniform(0, np.pi, count), box[:, 6]))
     mirror = np.where(rng.random((count, 1)) < how.mirror, [1, -1, 1], 1)
     tilt = Rotation.from_rotvec(rng.normal(0, np.radians(how.tilt), (count, 3))).as_matrix()
     # Into the object's frame, where it is stretched and mirrored; then tilted.
@@ -49,7 +56,9 @@ def augment(
     return Examples(local.in_frames(linear), parts, tilt, center, box[:, 3:6] * scale)
 
 
-def _survivors(rng: Generator, local: Clusters, origin: np.ndarray, strength: np.ndarray, how: Augmentation) -> np.ndarray:
+def _survivors(
+    rng: Generator, local: Clusters, origin: np.ndarray, strength: np.ndarray, how: Augmentation
+) -> np.ndarray:
     count, (x, y, z) = len(local), local.xyz
     kept = np.ones(len(z), bool)
 

@@ -24,7 +24,9 @@ def load_usable(path: Path, architecture: Architecture) -> ObjectSet:
     """The objects of a set that a model could judge."""
     objects = ObjectSet.load(path)
     for label in sorted(set(objects.label.tolist()) - set(architecture.labels)):
-        raise FileError(f"{path} has the label {label!r}, which the recipe lacks. {suggest(label, architecture.labels)}")
+        raise FileError(
+            f"{path} has the label {label!r}, which the recipe lacks. {suggest(label, architecture.labels)}"
+        )
     finite = objects.clusters.finite()
     objects = objects if finite is None else objects.keep(finite)
     usable = objects.clusters.counts >= MIN_POINTS
@@ -68,7 +70,15 @@ class Batches:
         rng = np.random.default_rng([recipe.schedule.seed, step])
         rows = np.searchsorted(self._cumulative, rng.random(recipe.schedule.batch) * self._cumulative[-1])
         label, box, parts = self._label[rows], self._box[rows], self._parts[self._clusters.index(rows)]
-        examples = augment(rng, self._clusters.take(rows), parts, box, self._strength[rows], recipe.augmentation)
+        examples = augment(
+            rng,
+            self._clusters.take(rows),
+            parts,
+            box,
+            self._background[label],
+            self._strength[rows],
+            recipe.augmentation,
+        )
         clusters = Clusters(examples.clusters.xyz.astype(np.float64), examples.clusters.counts)
         canonical = canonicalize(clusters, architecture.anchors, UP if architecture.upright else None)
         boxed = np.isfinite(box).all(1) & (box[:, 3:6] > 0).all(1)
@@ -83,7 +93,9 @@ class Batches:
         for size, members in buckets(clusters.counts, architecture.sizes):
             # Few distinct shapes, because the matrix library compiles a kernel for each.
             members = np.resize(members, max(1, round(len(members) / ROUND_TO)) * ROUND_TO)  # noqa: PLW2901
-            group = canonical.inputs(members, size) | {name: values[members].astype(np.float32) for name, values in truth.items()}
+            group = canonical.inputs(members, size) | {
+                name: values[members].astype(np.float32) for name, values in truth.items()
+            }
             group["glimpse"] = canonical.inputs(members, architecture.sizes[0])["points"]
             group["parts"] = examples.parts[canonical.sample_index(members, size)].astype(np.int64)
             yield group | {"label": label[members]}

@@ -19,7 +19,9 @@ from sct_ros.training.batches import UP
 from sct_ros.training.recipe import Tuning
 
 
-def calibrate(recognizer: Recognizer, sets: Sequence[ObjectSet], tuning: Tuning, largest: Mapping[str, float]) -> Calibration:
+def calibrate(
+    recognizer: Recognizer, sets: Sequence[ObjectSet], tuning: Tuning, largest: Mapping[str, float]
+) -> Calibration:
     """`largest` is the longest diagonal that training saw in each class."""
     architecture, labels = recognizer.manifest.architecture, recognizer.labels
     clusters = Clusters.join([objects.clusters for objects in sets])
@@ -42,7 +44,9 @@ def calibrate(recognizer: Recognizer, sets: Sequence[ObjectSet], tuning: Tuning,
         error = axis_angles(canonical.frame @ outputs["rotation"], about_z(yaw))[posed, 0]
         ahead, spread = outputs["confidence"][posed, 0], outputs["confidence"][posed, 3]
         scale = np.percentile(np.radians(np.minimum(error, 180 - error)) / spread, 68.3)  # one standard deviation
-        calibration = replace(calibration, full_trust=_full_trust(ahead, error > 90, tuning.flips), spread_scale=float(scale))
+        calibration = replace(
+            calibration, full_trust=_full_trust(ahead, error > 90, tuning.flips), spread_scale=float(scale)
+        )
 
     if BACKGROUND in labels:
         extents = {label: round(1.2 * largest.get(label, 0) + 0.3, 1) for label in labels if label != BACKGROUND}
@@ -62,11 +66,15 @@ def _full_trust(chance: np.ndarray, flipped: np.ndarray, allowed: float) -> floa
     return max(0.8, float(chance[order][good][-1])) if good.any() else 2.0
 
 
-def _screen(calibration: Calibration, logit: np.ndarray, real: np.ndarray, named: np.ndarray, tuning: Tuning) -> Calibration:
+def _screen(
+    calibration: Calibration, logit: np.ndarray, real: np.ndarray, named: np.ndarray, tuning: Tuning
+) -> Calibration:
     if not (real & named).any():
         return calibration
     threshold = min(float(np.quantile(logit[real & named], tuning.screen_loss)), -1.5)
     low = logit < threshold + 1  # the scores matter only where the screen has the last word
     sign = np.where(real[low], -1, 1)
-    fit = minimize(lambda p: np.logaddexp(0, sign * (p[0] * logit[low] + p[1])).sum() + (p[0] - 1) ** 2 + p[1] ** 2, [1, 0])
+    fit = minimize(
+        lambda p: np.logaddexp(0, sign * (p[0] * logit[low] + p[1])).sum() + (p[0] - 1) ** 2 + p[1] ** 2, [1, 0]
+    )
     return replace(calibration, screen_threshold=threshold, screen_scale=float(fit.x[0]), screen_shift=float(fit.x[1]))

@@ -155,7 +155,9 @@ def _inherit(model: nn.ModuleDict, parent: Bundle, recipe: Recipe) -> None:
     """Take over every weight that fits. Classes keep their outputs by name, wherever the new labels put them."""
     theirs, ours = parent.manifest.architecture, recipe.architecture
     if (theirs.width, theirs.alignment) != (ours.width, ours.alignment):
-        raise FileError(f"to start from {parent.manifest.name}, set width {theirs.width} and alignment {theirs.alignment}")
+        raise FileError(
+            f"to start from {parent.manifest.name}, set width {theirs.width} and alignment {theirs.alignment}"
+        )
     own = model.state_dict()
     for name, tensor in load_weights(parent.weights).items():
         if ".heads.logits." in name:

@@ -23,7 +23,8 @@ def total_loss(model: nn.ModuleDict, batch: dict[str, Tensor]) -> Tensor:
         loss = loss + pose.heading_weight * _turn_loss(main, raw, pose)
     if SCREEN in model:
         logit = model[SCREEN](batch["glimpse"], batch["features"])["logit"][:, 0]
-        loss = loss + functional.binary_cross_entropy_with_logits(logit, batch["foreground"], reduction="none")
+        taught = (batch["foreground"] + 1 - raw["logits"].detach().softmax(1)[:, model[SCREEN].background]) / 2
+        loss = loss + functional.binary_cross_entropy_with_logits(logit, taught, reduction="none")
     if PARTS in model:
         local = (batch["points"] - raw["center"].detach()[:, None]) @ raw["rotation"]
         logits = model[PARTS](local, raw["code"])["logits"].flatten(0, 1)

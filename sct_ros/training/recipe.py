@@ -7,7 +7,7 @@ import yaml
 from msgspec import Meta
 
 from sct_ros.bundle.archive import SHIPPED
-from sct_ros.bundle.manifest import Architecture, Positive
+from sct_ros.bundle.manifest import Architecture, Name, Positive
 from sct_ros.errors import FileError, suggest
 from sct_ros.storage import Settings, convert, reading
 
@@ -32,6 +32,7 @@ class Augmentation(Settings, frozen=True):
     stray: Share = 0.1
     mirror: Share = 0.5
     scale: Amount = 0.035
+    background_scale: Amount = 0.15
     tilt: Amount = 0.7
 
 
@@ -54,7 +55,7 @@ class Tuning(Settings, frozen=True):
 
 
 class Recipe(Settings, frozen=True):
-    name: Annotated[str, Meta(pattern=r"^\w[\w.-]*$")]
+    name: Name
     licence: str
     architecture: Architecture
     train: Annotated[tuple[Source, ...], Meta(min_length=1)]

@@ -83,7 +83,9 @@ class Results:
     def each(self, clusters: Clusters) -> list[Result]:
         parts = [None] * len(self) if self.parts is None else clusters.unpack(self.parts)
         trust = map(list(Trust).__getitem__, self.trust.tolist())
-        return list(map(Result, self.label.tolist(), self.score.tolist(), self.rotation, self.center, self.size, trust, parts))
+        return list(
+            map(Result, self.label.tolist(), self.score.tolist(), self.rotation, self.center, self.size, trust, parts)
+        )
 
 
 _PER_CLUSTER = [field.name for field in fields(Results)][1:-1]

@@ -1,0 +1,37 @@
+# The node's parameters, at their defaults. docs/node.md describes each.
+/**/sct:
+  ros__parameters:
+    # A shipped name or the path of a bundle. Empty: lidar, or lidar-upright if up or gravity_frame is set.
+    model: ""
+    # auto takes TensorRT where it works, else ONNX Runtime. Or tensorrt, onnxruntime, torch.
+    backend: auto
+    # Of TensorRT engines: auto, fp32 or fp16; and their folder, if not the package's own.
+    precision: auto
+    engines: ""
+
+    # The point field with cluster ids. Empty: cluster_id, id, label or another usual name.
+    cluster_field: ""
+    # Ids that are no cluster. Negative ids never are.
+    # ignore_ids: [0]
+    # auto follows each publisher. Or reliable, best_effort.
+    reliability: auto
+
+    # Which way is up: a direction in the cloud's frame, or a TF frame whose z is up.
+    # up: [0.0, 0.0, 1.0]
+    gravity_frame: ""
+
+    # For a driver's raw scans: remove the ground and cluster the rest. Metres.
+    segment: false
+    sensor_height: 1.73
+    cluster_tolerance: 0.5
+
+    # Seconds for which the markers of a one-cluster message show.
+    marker_lifetime: 0.2
+
+    # These three can be changed while the node runs.
+    # A class that scores under this is published as unknown.
+    min_score: 0.0
+    # Latency over this raises a warning. Whole scans that wait for half of it give way to the newest.
+    latency_budget_ms: 100.0
+    # Seconds without input that raise a warning.
+    input_timeout: 2.0

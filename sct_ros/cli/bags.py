@@ -1,0 +1,44 @@
+"""`sct eval`, `sct play` and `sct demo`."""
+
+import logging
+from argparse import Namespace
+
+from sct_ros.cli.options import read_settings
+from sct_ros.errors import require
+from sct_ros.io import wire
+from sct_ros.io.bags import Bag
+from sct_ros.ros.context import ros_context
+from sct_ros.settings import EvalSettings
+
+_log = logging.getLogger("sct_ros")
+
+
+def evaluate(arguments: Namespace) -> int:
+    fleet, report = (require(f"sct_ros.evaluation.{name}", "eval") for name in ("fleet", "report"))
+    how = {"jobs": arguments.jobs, "scheduler": arguments.dask, "overwrite": arguments.overwrite}
+    metrics = fleet.evaluate(arguments.inputs, arguments.out, read_settings(arguments, EvalSettings), **how)
+    for line in [*metrics["warnings"], *(f"{name} failed: {why}" for name, why in metrics["failed"].items())]:
+        _log.warning(line)
+    for key, name in report.FIGURES.items():
+        if key in metrics:
+            print(f"{name:<24}{metrics[key]:>10,}")
+    print("found: " + ", ".join(f"{count:,} {name}" for name, count in metrics["found"].items()))
+    print(f"report: {arguments.out / fleet.REPORT}")
+    return int(bool(metrics["failed"]))
+
+
+def play(arguments: Namespace) -> None:
+    bag = Bag(arguments.bag)
+    topic = bag.topic(wire.CLOUD, arguments.topic, "--topic")
+    with ros_context([]):
+        from sct_ros.ros import player
+
+        print(
+            f"published {player.play(bag, topic, arguments.to, arguments.rate, arguments.loop, arguments.wait)} clouds"
+        )
+    for warning in bag.warnings():
+        _log.warning(warning)
+
+
+def demo(arguments: Namespace) -> None:
+    require("sct_ros.ros.demo", "demo").run(arguments.model, arguments.seed, arguments.picture)

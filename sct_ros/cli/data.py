@@ -1,0 +1,67 @@
+"""`sct dataset` and `sct simulate`."""
+
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from sct_ros.cli.options import read_settings
+from sct_ros.datasets import importers
+from sct_ros.datasets.kitti import from_kitti
+from sct_ros.datasets.objects import ObjectSet
+from sct_ros.datasets.simulated import simulated_set
+from sct_ros.errors import FileError
+from sct_ros.settings import BagSettings
+
+
+def kitti(arguments: Namespace) -> None:
+    _make(arguments, lambda: from_kitti(arguments.root, arguments.segment))
+
+
+def bag(arguments: Namespace) -> None:
+    _make(arguments, lambda: importers.from_bags(arguments.bags, read_settings(arguments, BagSettings)))
+
+
+def folders(arguments: Namespace) -> None:
+    _make(arguments, lambda: importers.from_folders(arguments.root))
+
+
+def simulate(arguments: Namespace) -> None:
+    _make(arguments, lambda: simulated_set(arguments.seed, arguments.scans))
+
+
+def split(arguments: Namespace) -> None:
+    paths = [
+        _free(arguments.set.with_stem(f"{arguments.set.stem}_{half}"), arguments.overwrite) for half in ("train", "val")
+    ]
+    for path, objects in zip(paths, importers.split(ObjectSet.load(arguments.set), arguments.share), strict=True):
+        objects.save(path)
+        _describe(path, objects)
+
+
+def info(arguments: Namespace) -> None:
+    _describe(arguments.set, ObjectSet.load(arguments.set))
+
+
+def _free(path: Path, overwrite: bool) -> Path:
+    if path.suffix != ".npz":
+        raise FileError(f"{path}: an object set's name ends in .npz")
+    if path.exists() and not overwrite:
+        raise FileError(f"{path} exists. Give another name, or --overwrite.")
+    return path
+
+
+def _make(arguments: Namespace, make: Callable[[], ObjectSet]) -> None:
+    path = _free(arguments.out, arguments.overwrite)
+    objects = make()
+    objects.save(path)
+    _describe(path, objects)
+
+
+def _describe(path: Path, objects: ObjectSet) -> None:
+    print(f"{path}: {len(objects):,} objects in {len(np.unique(objects.group)):,} groups")
+    for label in np.unique(objects.label):
+        rows = objects.label == label
+        boxed, points = np.isfinite(objects.box[rows, 6]).sum(), np.median(objects.clusters.counts[rows])
+        print(f"  {label:<14}{rows.sum():>8,}  ({boxed:,} with a box; {points:.0f} points at the median)")

@@ -1,0 +1,88 @@
+"""`sct bench` and `sct gpu-check`."""
+
+import resource
+from argparse import Namespace
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from sct_ros.bundle.archive import Bundle, shipped_names
+from sct_ros.datasets.metrics import axis_angles
+from sct_ros.errors import BackendError, SctError
+from sct_ros.evaluation.timing import scans_of, street_clusters, time_recognizer
+from sct_ros.geometry.clusters import Clusters
+from sct_ros.runtime.recognizer import Recognizer
+from sct_ros.runtime.selfcheck import self_check
+
+_CANDIDATES = (("onnxruntime", "auto"), ("torch", "auto"), ("tensorrt", "fp32"), ("tensorrt", "fp16"))
+_AGREEMENT = 0.98  # share of clusters that must keep the CPU's label, and its frame within 2 degrees
+
+
+def bench(arguments: Namespace) -> None:
+    recognizer = Recognizer.load(arguments.model, arguments.backend)
+    print(f"{recognizer.manifest.name} on {recognizer.backend.name}; simulated 64-beam clusters")
+    _latencies(recognizer, street_clusters(), (1, 20, 190, 2000))
+    print(f"peak memory, with the simulator: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
+
+
+def gpu_check(_: Namespace) -> int:
+    """Fails if a back end is wrong, or if none ran on a GPU."""
+    pool, wrong, on_gpu = street_clusters(), False, False
+    for model in shipped_names():
+        for backend, precision in _CANDIDATES:
+            print(f"\n{model}, {backend}" + (f" {precision}" if backend == "tensorrt" else ""))
+            try:
+                recognizer = Recognizer.load(model, backend, precision=precision)
+            except SctError as error:
+                print(f"  not run: {error}")
+                wrong |= "is refused" in str(error) or "could not build" in str(error) or "refuses" in str(error)
+                continue
+            try:
+                print(f"  {recognizer.backend.name} {recognizer.backend.note}")
+                _compare(recognizer, model, pool)
+                _latencies(recognizer, pool, (1, 32, 190, 1000))
+                on_gpu |= recognizer.backend.name in ("tensorrt", "torch (cuda)")
+            except BackendError as error:
+                print(f"  FAILED: {error}")
+                wrong = True
+            finally:
+                recognizer.close()
+    print(
+        "\n"
+        + (
+            "A back end failed."
+            if wrong
+            else "Every back end that ran agrees."
+            if on_gpu
+            else "No back end ran on a GPU."
+        )
+    )
+    return int(wrong or not on_gpu)
+
+
+def _compare(recognizer: Recognizer, model: str, pool: list[np.ndarray]) -> None:
+    print("  reference: " + "; ".join(map(str, self_check(recognizer.backend, Bundle.load(model)))))
+    halves = [Clusters.pack(pool[0::2]), Clusters.pack(pool[1::2])]
+    ours, cpu = (
+        [each.recognize(half) for half in halves] for each in (recognizer, Recognizer.load(model, "onnxruntime"))
+    )
+    labels = np.mean(np.concatenate([a.class_id == b.class_id for a, b in zip(ours, cpu, strict=True)]))
+    frames = np.mean(
+        np.concatenate([axis_angles(a.rotation, b.rotation).max(1) < 2 for a, b in zip(ours, cpu, strict=True)])
+    )
+    print(f"  against the CPU on {len(pool)} clusters: {labels:.1%} of labels and {frames:.1%} of frames agree")
+    if min(labels, frames) < _AGREEMENT:
+        raise BackendError("it disagrees with the CPU")
+    with ThreadPoolExecutor(2) as threads:
+        for turn, results in enumerate(threads.map(recognizer.recognize, halves * 5)):
+            if not np.allclose(results.score, ours[turn % 2].score, atol=1e-3):
+                raise BackendError("two threads at once get other results than one")
+    print("  two threads at once: the same results")
+
+
+def _latencies(recognizer: Recognizer, pool: list[np.ndarray], sizes: Sequence[int]) -> None:
+    print(f"  {'clusters':>8} {'p50 ms':>9} {'p99 ms':>9} {'inference':>10} {'the rest':>9}")
+    for size in sizes:
+        p50, p99, inference = time_recognizer(recognizer, scans_of(pool, size, 40 if size < 500 else 10))
+        print(f"  {size:>8} {p50:>9.2f} {p99:>9.2f} {inference:>10.2f} {p50 - inference:>9.2f}")

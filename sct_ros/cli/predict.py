@@ -1,0 +1,92 @@
+"""`sct predict`."""
+
+import json
+import logging
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sct_ros.cli.options import read_settings
+from sct_ros.errors import CloudError, FileError, require
+from sct_ros.evaluation.views import view_of
+from sct_ros.geometry.rotations import direction, level_frame, quaternions
+from sct_ros.io.files import read_points
+from sct_ros.io.results import Results
+from sct_ros.io.scan import Scan
+from sct_ros.runtime.pipeline import Pipeline
+from sct_ros.settings import PipelineSettings
+
+MOST_PICTURED = 12
+
+_log = logging.getLogger("sct_ros")
+
+
+def predict(arguments: Namespace) -> int:
+    """A bad file is reported, and the others are still read."""
+    settings = read_settings(arguments, PipelineSettings)
+    if arguments.picture and (arguments.picture.suffix.lower() != ".png" or len(arguments.files) > MOST_PICTURED):
+        raise FileError(f"--picture takes a name that ends in .png, and up to {MOST_PICTURED} files")
+    pictures = require("sct_ros.evaluation.pictures", "eval") if arguments.picture else None
+    pipeline, views, failures = Pipeline(settings), [], 0
+    level = level_frame(direction(settings.up or (0, 0, 1)))
+    for path in arguments.files:
+        try:
+            scan, results = pipeline(read_points(path))
+            if not scan.xyz.size:
+                raise CloudError("it has no valid points")
+        except (FileError, CloudError) as error:
+            _log.error(error if isinstance(error, FileError) else f"{path}: {error}")
+            failures += 1
+            continue
+        if scan.warning:
+            _log.warning("%s: %s", path, scan.warning)
+        if arguments.json:
+            for record in _records(path, scan, results):
+                print(json.dumps(record))
+        else:
+            _table(path, scan, results, level)
+        if pictures:
+            views.append(view_of(path.name, scan.clusters, results))
+    if pictures and views:
+        arguments.picture.write_bytes(pictures.from_above(views, level[:, :2]))
+    return int(failures > 0)
+
+
+def _records(path: Path, scan: Scan, results: Results) -> Iterator[dict[str, Any]]:
+    rows = zip(
+        scan.names(), results.each(scan.clusters), quaternions(results.rotation), scan.clusters.counts, strict=True
+    )
+    for name, result, quaternion, count in rows:
+        record = {
+            "file": str(path),
+            "id": name,
+            "points": int(count),
+            "label": result.label,
+            "score": round(result.score, 6),
+        }
+        record |= {
+            key: value.round(6).tolist()
+            for key, value in (("center", result.center), ("size", result.size), ("quaternion", quaternion))
+        }
+        yield (
+            record
+            | {"trust": result.trust.name.lower()}
+            | ({} if result.parts is None else {"parts": result.parts.tolist()})
+        )
+
+
+def _table(path: Path, scan: Scan, results: Results, level: np.ndarray) -> None:
+    print(
+        f"{path}\n{'id':>6} {'points':>7}  {'label':<11} score {'x':>8} {'y':>8} {'z':>7}  length width height    yaw  trust"
+    )
+    ahead = results.rotation[:, :, 0] @ level
+    for record, yaw in zip(
+        _records(path, scan, results), np.degrees(np.arctan2(ahead[:, 1], ahead[:, 0])), strict=True
+    ):
+        place = "{:8.2f} {:8.2f} {:7.2f}  {:6.2f} {:5.2f} {:6.2f}".format(*record["center"], *record["size"])
+        print(
+            f"{record['id']:>6} {record['points']:>7}  {record['label']:<11} {record['score']:5.2f} {place} {yaw:5.0f}°  {record['trust']}"
+        )

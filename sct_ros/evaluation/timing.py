@@ -1,0 +1,64 @@
+"""Timing the recognizer on simulated scans."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sct_ros.bundle.archive import Tensors
+from sct_ros.runtime.backend import Backend
+from sct_ros.runtime.recognizer import Recognizer
+from sct_ros.simulation.objects import segmented_street
+
+
+class Timing(NamedTuple):
+    """Milliseconds."""
+
+    p50: float
+    p99: float
+    inference: float  # the median of the part that is spent in the back end
+
+
+class _Stopwatch(Backend):
+    def __init__(self, backend: Backend) -> None:
+        self._backend, self.name, self.seconds = backend, backend.name, 0.0
+
+    def run_all(self, graph: str, batches: Sequence[Tensors]) -> list[Tensors]:
+        start = time.perf_counter()
+        outputs = self._backend.run_all(graph, batches)
+        self.seconds += time.perf_counter() - start
+        return outputs
+
+    def run_batch(self, graph: str, inputs: Tensors) -> Tensors:
+        return self._backend.run_batch(graph, inputs)
+
+
+def street_clusters() -> list[np.ndarray]:
+    """Some thousand clusters of 64-beam scans, of which one in ten is a road user, as in real streets."""
+    rng, found = np.random.default_rng(0), [item for seed in range(12) for item in segmented_street(seed, 65)]
+    background = sum(item.label == "background" for item in found)
+    share = background / 9 / (len(found) - background)
+    return [item.points.astype(np.float32) for item in found if item.label == "background" or rng.random() < share]
+
+
+def scans_of(pool: Sequence[np.ndarray], clusters: int, count: int = 40) -> list[list[np.ndarray]]:
+    rng = np.random.default_rng(clusters)
+    return [[pool[index] for index in rng.integers(len(pool), size=clusters)] for _ in range(count)]
+
+
+def milliseconds(function: Callable[[list[np.ndarray]], object], scan: list[np.ndarray]) -> float:
+    start = time.perf_counter()
+    function(scan)
+    return 1e3 * (time.perf_counter() - start)
+
+
+def time_recognizer(recognizer: Recognizer, scans: Sequence[list[np.ndarray]]) -> Timing:
+    """Each scan runs twice, and the second round counts."""
+    watch = _Stopwatch(recognizer.backend)
+    timed, rows = Recognizer(recognizer.manifest, watch), []
+    for scan in [*scans, *scans]:
+        watch.seconds = 0
+        rows.append((milliseconds(timed, scan), 1e3 * watch.seconds))
+    total, inference = np.array(rows[len(scans) :]).T
+    return Timing(float(np.median(total)), float(np.percentile(total, 99)), float(np.median(inference)))

@@ -1,0 +1,1 @@
+"""Point clouds, result messages, files and bags, all without ROS."""

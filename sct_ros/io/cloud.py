@@ -1,0 +1,91 @@
+"""PointCloud2, to and from columns of numbers."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sct_ros.errors import CloudError
+from sct_ros.io import wire
+
+MAX_POINTS = 4_000_000
+_TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8", "i8", "u8"), start=1))  # PointField's codes
+_CODES = {np.dtype(name): code for code, name in _TYPES.items()}
+
+
+class Cloud(NamedTuple):
+    header: Any
+    count: int
+    columns: Mapping[str, np.ndarray]  # by lower-case name; views that may be strided, unaligned or big-endian
+
+    def column(self, name: str) -> np.ndarray:
+        """A flat copy, in this machine's byte order."""
+        values = self.columns[name]
+        return values.astype(values.dtype.newbyteorder("="), order="C").ravel()
+
+
+def check_count(count: int) -> None:
+    if count > MAX_POINTS:
+        raise CloudError(f"the cloud has {count:,} points; the limit is {MAX_POINTS:,}. Crop or thin it.")
+
+
+def decode_cloud(raw: bytes) -> Cloud:
+    """From a serialised message, without copying its points."""
+    try:
+        message = wire.decode(raw, wire.CLOUD)
+    except Exception as error:  # damaged bytes can fail anywhere in the generated parser
+        raise CloudError(f"the message is not a readable PointCloud2 ({type(error).__name__})") from error
+    return read_cloud(message)
+
+
+def read_cloud(message: Any) -> Cloud:
+    """From a PointCloud2 of rclpy or of rosbags."""
+    height, width, step = message.height, message.width, message.point_step
+    check_count(height * width)
+    if not height * width:
+        return Cloud(message.header, 0, {})
+    data = np.frombuffer(message.data, np.uint8)
+    strides = (_row_step(message, len(data)), step)
+    columns: dict[str, np.ndarray] = {}
+    for field in message.fields:
+        name = field.name.lower()
+        if field.datatype not in _TYPES:
+            continue
+        dtype = np.dtype((">" if message.is_bigendian else "<") + _TYPES[field.datatype])
+        if field.offset + dtype.itemsize * max(field.count, 1) > step:
+            raise CloudError(f"the field {field.name!r} at offset {field.offset} lies outside the {step}-byte point")
+        if name in columns and name in ("x", "y", "z"):
+            raise CloudError(f"the cloud has two fields named {name!r}")
+        if field.count <= 1:
+            columns.setdefault(name, np.ndarray((height, width), dtype, data, field.offset, strides))
+    return Cloud(message.header, height * width, columns)
+
+
+def _row_step(message: Any, length: int) -> int:
+    """Drivers and filters leave `row_step` stale, so the data's length has the last word where it leaves no doubt."""
+    height, declared, packed = message.height, message.row_step, message.width * message.point_step
+    if length < height * packed:
+        raise CloudError(
+            f"the data is shorter than declared: {length:,} bytes, where its points need {height * packed:,}"
+        )
+    if length == height * packed or height == 1:
+        return int(packed)
+    if declared >= packed and (height - 1) * declared + packed <= length <= height * declared:
+        return int(declared)
+    if declared < packed and not length % height:
+        return int(length // height)
+    raise CloudError(f"the data's {length:,} bytes fit neither {height} rows of row_step {declared} nor unpadded rows")
+
+
+def encode_cloud(header: Any, columns: Mapping[str, np.ndarray]) -> bytes:
+    """An unorganised cloud, with each field aligned and at its column's precision."""
+    layout = np.dtype([(name, values.dtype.newbyteorder("<")) for name, values in columns.items()], align=True)
+    points = np.zeros(len(next(iter(columns.values()))), layout)
+    fields = []
+    for name, values in columns.items():
+        points[name] = values
+        fields.append(wire.kind("sensor_msgs/PointField")(name, layout.fields[name][1], _CODES[values.dtype], 1))  # type: ignore[index]
+    make = wire.kind("sensor_msgs/PointCloud2")
+    return wire.encode(
+        make(header, 1, len(points), fields, False, layout.itemsize, points.nbytes, points.view(np.uint8), True)
+    )

@@ -1,0 +1,1 @@
+"""The node and the other users of rclpy."""

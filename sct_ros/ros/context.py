@@ -1,0 +1,54 @@
+"""Starting and stopping rclpy."""
+
+import importlib
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sct_ros.errors import SctError, install_line
+
+PROFILE = Path(__file__).with_name("fastdds.xml")
+_PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
+
+
+def apply_profile() -> None:
+    """Give Fast DDS room for large clouds, unless the user has configured it."""
+    own_file = any(Path(f"DEFAULT_{name}_PROFILES.xml").exists() for name in ("FASTRTPS", "FASTDDS"))
+    if not own_file and not any(os.environ.get(name) for name in (*_PROFILE_VARIABLES, "FASTDDS_BUILTIN_TRANSPORTS")):
+        os.environ.update(dict.fromkeys(_PROFILE_VARIABLES, str(PROFILE)))
+
+
+@contextmanager
+def ros_context(arguments: list[str]) -> Iterator[None]:
+    """What is interrupted by a shutdown, as on SIGINT or SIGTERM, ends quietly."""
+    apply_profile()
+    os.environ.setdefault("AMENT_PREFIX_PATH", sys.prefix)  # where the ROS wheels keep their index
+    try:
+        import rclpy
+    except ImportError as error:
+        raise SctError(
+            f"rclpy is missing ({error}). Source a ROS 2 installation, or run: {install_line('ros')}"
+        ) from error
+    try:
+        rclpy.init(args=arguments)
+    except RuntimeError as error:
+        raise SctError(f"ROS could not start: {error}") from error
+    try:
+        yield
+    except Exception:
+        if rclpy.ok():
+            raise
+    finally:
+        rclpy.try_shutdown()
+
+
+def message_class(name: str) -> Any:
+    """The rclpy class of a type such as `sensor_msgs/msg/PointCloud2`, or None if its package is not installed."""
+    package, _, message = name.split("/")
+    try:
+        return getattr(importlib.import_module(f"{package}.msg"), message)
+    except ImportError:
+        return None

@@ -1,0 +1,1 @@
+"""TensorRT: building, storing, checking and running engines."""

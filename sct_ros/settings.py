@@ -1,0 +1,71 @@
+"""The settings that the node and the commands share. Parameters and options are made from these declarations."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from sct_ros.storage import Settings
+
+BACKENDS = ("auto", "tensorrt", "onnxruntime", "torch")
+PRECISIONS = ("auto", "fp32", "fp16")
+
+_Finite = Annotated[float, Meta(ge=-1e300, le=1e300)]
+
+
+class PipelineSettings(Settings, frozen=True):
+    model: Annotated[
+        str, Meta(description="a shipped name or a bundle; by default lidar, or lidar-upright if up is known")
+    ] = ""
+    backend: Annotated[
+        Literal["auto", "tensorrt", "onnxruntime", "torch"], Meta(description="what runs the networks")
+    ] = "auto"
+    precision: Annotated[Literal["auto", "fp32", "fp16"], Meta(description="of TensorRT engines")] = "auto"
+    engines: Annotated[str, Meta(description="the folder for TensorRT engines")] = ""
+    cluster_field: Annotated[str, Meta(description="the point field with cluster ids; by default a usual name")] = ""
+    ignore_ids: Annotated[tuple[_Finite, ...], Meta(description="ids that are no cluster, besides negative ones")] = ()
+    min_score: Annotated[float, Meta(ge=0, le=1, description="a class that scores under this becomes unknown")] = 0.0
+    up: Annotated[tuple[_Finite, ...], Meta(description="x, y, z of the up direction in the cloud's frame")] = ()
+    gravity_frame: Annotated[str, Meta(description="a TF frame whose z is up, from which up is looked up")] = ""
+    segment: Annotated[bool, Meta(description="take raw scans: remove the ground and cluster the rest")] = False
+    sensor_height: Annotated[float, Meta(gt=0, le=50, description="metres above the ground, for segment")] = 1.73
+    cluster_tolerance: Annotated[
+        float, Meta(ge=0.05, le=3, description="the gap in metres that parts two clusters, for segment")
+    ] = 0.5
+
+    def __post_init__(self) -> None:
+        if self.up and (len(self.up) != 3 or not any(self.up)):
+            raise ValueError("up needs three numbers that are not all zero, such as 0, 0, 1")
+        if self.up and self.gravity_frame:
+            raise ValueError("set up or gravity_frame, not both")
+        if self.segment and self.cluster_field:
+            raise ValueError("segment makes its own clusters: leave cluster_field empty")
+
+    @property
+    def chosen_model(self) -> str:
+        return self.model or ("lidar-upright" if self.up or self.gravity_frame else "lidar")
+
+
+class NodeSettings(PipelineSettings, frozen=True):
+    reliability: Annotated[
+        Literal["auto", "reliable", "best_effort"], Meta(description="of the input; auto follows each publisher")
+    ] = "auto"
+    latency_budget_ms: Annotated[
+        float, Meta(gt=0, le=60_000, description="latency that raises a warning; scans wait at most half of it")
+    ] = 100.0
+    input_timeout: Annotated[float, Meta(gt=0, le=1e6, description="seconds of silence that raise a warning")] = 2.0
+    marker_lifetime: Annotated[
+        float, Meta(gt=0, le=3600, description="seconds for which the markers of a one-cluster message show")
+    ] = 0.2
+
+
+class BagSettings(PipelineSettings, frozen=True):
+    topic: Annotated[str, Meta(description="the cloud topic, if the bag has several")] = ""
+    truth_field: Annotated[str, Meta(description="the point field with true classes; by default label")] = ""
+    truth_labels: Annotated[
+        tuple[str, ...], Meta(description="the class that each value of that field stands for, from 0")
+    ] = ()
+
+
+class EvalSettings(BagSettings, frozen=True):
+    truth_topic: Annotated[str, Meta(description="a Detection3DArray topic with the true boxes")] = ""
+    rotate: Annotated[bool, Meta(description="turn each object of an object set at random")] = False

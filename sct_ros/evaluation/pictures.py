@@ -72,7 +72,10 @@ def from_above(views: Sequence[View], plane: np.ndarray | None = None) -> bytes:
         if len(view.points) > 3000:  # far returns would shrink everything else
             flat = np.array(view.points)[:, :3] @ plane
             low, high = np.percentile(flat, (1.5, 98.5), axis=0)
-            half = max((high - low) / (11, 5.8)) * np.array([11, 5.8]) * 0.55
+            corners = [(box[2] + _CORNERS @ np.array(box[3])) @ plane for box in view.boxes]
+            held = np.vstack([low, high, *corners]).clip(low - 15, high + 15)
+            low, high = held.min(0), held.max(0)
+            half = max((high - low) / (11, 5.8)) * np.array([11, 5.8]) * 0.52
             axes.set_aspect("equal", "box")
             axes.set(
                 xlim=(low + high)[0] / 2 + half[0] * np.array([-1, 1]),

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sct_ros.bundle.manifest import Architecture
-from sct_ros.networks.layers import CHANNELS, Described, Look, radius
+from sct_ros.networks.layers import CHANNELS, Look, Turn, radius
 from sct_ros.networks.rotations import about, choose, from_up, unit
 
 HEADING_BINS = 12
@@ -53,7 +53,7 @@ class PaperAlignment(nn.Module):
         self.contour = ContourEncoding(width)
         self.regression = Look(3, (width, 2 * width, 4 * width), 4 * width, 0, angles=3)
 
-    def forward(self, points: Tensor, described: Described, features: Tensor) -> Aligned:
+    def forward(self, points: Tensor, described: Tensor, features: Tensor) -> Aligned:
         angles = self.regression(self.contour(points / radius(points)), features)[0]["angles"]  # equations 29, 30
         frame = about(2, angles[:, 2])
         if not self.upright:
@@ -80,7 +80,7 @@ class StagedAlignment(nn.Module):
         self.upright, self.recalled = architecture.upright, 5 * width // 2
         # Two looks share the work that an upright model spends on one.
         widths = (width * 3 // 4, width, 2 * width) if self.upright else (width // 2, width * 3 // 4, width * 3 // 2)
-        self.contour = ContourEncoding(width // 4)
+        self.contour, self.seen_from = ContourEncoding(width // 4), Turn()
         if not self.upright:
             self.level = Look(CHANNELS, widths, self.recalled, 0, up_bin=6, up_residual=18)
         recalled = 0 if self.upright else self.recalled
@@ -89,8 +89,8 @@ class StagedAlignment(nn.Module):
         self.register_buffer("across", self.axes[[1, 0, 0, 1, 0, 0]], persistent=False)
         self.register_buffer("bins", torch.arange(HEADING_BINS) * _BIN, persistent=False)
 
-    def forward(self, points: Tensor, described: Described, features: Tensor) -> Aligned:
-        contoured = torch.cat([self.contour(points), described.vectors[..., 3:], *described[1:]], 2)
+    def forward(self, points: Tensor, described: Tensor, features: Tensor) -> Aligned:
+        contoured = torch.cat([self.contour(points), described[..., 3:]], 2)
         if self.upright:
             raw, state = self.heading(contoured, features)
             return about(2, self._yaw(raw)), state, raw
@@ -99,7 +99,7 @@ class StagedAlignment(nn.Module):
         chosen = choose(raw["up_bin"])
         up = (chosen[:, :, None] * raw["ups"].detach()).sum(1)
         raw["level"] = from_up(up, chosen @ self.across)
-        second, state = self.heading(described.seen_from(raw["level"]), features, state)
+        second, state = self.heading(self.seen_from(described, raw["level"]), features, state)
         raw |= second
         raw["up"] = unit(functional.pad(raw["tilt"], (0, 1), value=1.0))
         return raw["level"] @ from_up(raw["up"].detach(), about(2, self._yaw(raw))[:, :, 0]), state, raw

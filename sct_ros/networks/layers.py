@@ -4,14 +4,14 @@ The FP16 conversion finds its layers by module name: whatever lies under an `enc
 may lose precision, and all else (neighbourhoods, rotations, outputs) stays in float32.
 """
 
-from typing import NamedTuple
+import itertools
 
 import torch
 from torch import Tensor, nn
 
 from sct_ros.geometry.cat import FEATURES
 
-CHANNELS = 19  # of `Described.seen_from`
+CHANNELS = 19  # of `describe`
 
 
 def mixed_precision(like: Tensor, enabled: bool) -> torch.autocast:
@@ -29,43 +29,58 @@ def radius(points: Tensor) -> Tensor:
     return (points * points).sum(2, keepdim=True).amax(1, keepdim=True).sqrt() + 1e-3
 
 
-def outer(a: Tensor, b: Tensor) -> Tensor:
-    return (a[..., :, None] * b[..., None, :]).flatten(-2)
+def describe(points: Tensor) -> Tensor:
+    """(batch, points, 19): three vectors, a 3x3 tensor and a number for each point.
 
-
-class Described(NamedTuple):
-    """Points with their neighbourhoods, in a form that is cheap to turn."""
-
-    vectors: Tensor  # (batch, points, 9): metric position, position in the unit sphere, drift towards the neighbours
-    tangent: Tensor  # (batch, points, 9): the tensor of directions to near neighbours, which follows scan lines
-    spacing: Tensor  # (batch, points, 1)
-
-    def seen_from(self, frame: Tensor | None) -> Tensor:
-        if frame is None:
-            return torch.cat(self, 2)
-        vectors = (self.vectors.reshape(frame.shape[0], -1, 3) @ frame).reshape(self.vectors.shape)
-        twice = (frame[:, :, None, :, None] * frame[:, None, :, None, :]).reshape(-1, 9, 9)
-        return torch.cat([vectors, self.tangent @ twice, self.spacing], 2)
-
-
-def describe(points: Tensor) -> Described:
-    """Soft nearest neighbours: weights fall with distance to the fourth, so no tie or order can change them."""
+    They are its position in metres and in the unit sphere, the drift towards its neighbours, the scatter of the
+    directions to them, which follows scan lines, and their spacing. Neighbours are soft, with weights that fall
+    with distance to the fourth, so no tie or order can change them.
+    """
     floor = 2.0**-10  # square metres; neighbours nearer than range noise count less, and repeats not at all
-    squared = (points * points).sum(2, keepdim=True)
+
+    def outer(a: Tensor, b: Tensor) -> Tensor:
+        return (a[:, None] * b[None]).flatten(0, 1)
+
+    xyz = points.permute(2, 0, 1)  # channels first: with three numbers in the inner loop this is several times slower
+    products = outer(xyz, xyz)
+    squared = products[0:1] + products[4:5] + products[8:9]
     ones = torch.ones_like(squared)
-    apart = torch.cat([points, squared, ones], 2) @ torch.cat([-2 * points, ones, squared + 0.85 * floor], 2).transpose(
-        1, 2
-    )
-    near = apart.clamp_min(floor).reciprocal()
+    left, right = torch.cat([xyz, squared, ones]), torch.cat([-2 * xyz, ones, squared + 0.85 * floor])
+    near = (left.permute(1, 2, 0) @ right.permute(1, 0, 2)).clamp_min(floor).reciprocal()
     weights = (1 / floor - near) * near * near
-    products = outer(points, points)
-    sums = weights @ torch.cat([ones, points, products], 2)
-    means = sums[..., 1:] / (sums[..., :1] + 1e-6)
-    mean = means[..., :3]
-    scatter = means[..., 3:] - outer(mean, points) - outer(points, mean) + products
-    gap = (scatter[..., 0:1] + scatter[..., 4:5] + scatter[..., 8:9]).clamp_min(1e-4)
-    vectors = torch.cat([points, 2 * points / radius(points), 2 * (mean - points) / gap.sqrt()], 2)
-    return Described(vectors, 2 * scatter / gap, 0.5 * gap.log() + 2)
+    sums = (torch.cat([ones, xyz, products]).permute(1, 0, 2) @ weights).permute(1, 0, 2)
+    means = sums[1:] / (sums[:1] + 1e-6)
+    mean = means[:3]
+    scatter = means[3:] - outer(mean, xyz) - outer(xyz, mean) + products
+    gap = (scatter[0:1] + scatter[4:5] + scatter[8:9]).clamp_min(1e-4)
+    in_sphere = xyz * (2 / (squared.amax(2, keepdim=True).sqrt() + 1e-3))
+    channels = [xyz, in_sphere, (mean - xyz) * (2 / gap.sqrt()), scatter * (2 / gap), 0.5 * gap.log() + 2]
+    return torch.cat(channels).permute(1, 2, 0).contiguous()
+
+
+class Turn(nn.Module):
+    """Described points as seen from a frame, by one matrix product.
+
+    Each entry of that matrix is a product of two factors, each an entry of the frame, 1 or 0.
+    """
+
+    factors: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        factors, one = torch.zeros(2, 10, CHANNELS, CHANNELS), 9
+        for i, a, j, b in itertools.product(range(3), repeat=4):
+            factors[0, 3 * i + a, 3 * j + i, 3 * j + a] = factors[1, one, 3 * j + i, 3 * j + a] = 1  # vector j
+            row, column = 9 + 3 * i + j, 9 + 3 * a + b
+            factors[0, 3 * i + a, row, column] = factors[1, 3 * j + b, row, column] = 1  # the tensor
+        factors[:, one, -1, -1] = 1
+        self.register_buffer("factors", factors.flatten(2), persistent=False)
+
+    def forward(self, described: Tensor, frame: Tensor) -> Tensor:
+        entries = frame.flatten(1)
+        entries = torch.cat([entries, torch.ones_like(entries[:, :1])], 1)
+        matrix = (entries @ self.factors[0]) * (entries @ self.factors[1])
+        return described @ matrix.reshape(-1, CHANNELS, CHANNELS)
 
 
 class Encoder(nn.Module):
@@ -80,7 +95,7 @@ class Encoder(nn.Module):
         self.outputs = third + second
 
     def forward(self, points: Tensor) -> Tensor:
-        points = self.first(points).relu()
+        points = self.first(points.flatten(0, 1)).relu().reshape(-1, points.shape[1], self.first.out_features)
         context = self.context(torch.cat([pool(points), points.mean(1)], 1))
         points = (self.second(points) + context[:, None]).relu()
         return torch.cat([pool(self.third(points)), points.mean(1)], 1)
@@ -108,7 +123,7 @@ class Look(nn.Module):
         self.bfloat16 = False
         with torch.no_grad():
             for parameter in self.heads.parameters():
-                parameter *= 0.1
+                parameter.mul_(0.1)
 
     def forward(self, points: Tensor, *known: Tensor) -> tuple[dict[str, Tensor], Tensor]:
         with mixed_precision(points, self.bfloat16 and self.training):

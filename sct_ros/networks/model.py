@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from sct_ros.bundle.manifest import BACKGROUND, MAIN, PARTS, SCREEN, Architecture
 from sct_ros.networks.alignment import ALIGNERS
-from sct_ros.networks.layers import CHANNELS, Look, describe, mixed_precision, radius
+from sct_ros.networks.layers import CHANNELS, Look, Turn, describe, mixed_precision, radius
 from sct_ros.networks.rotations import choose, from_vector, quarter_turns
 
 
@@ -19,7 +19,7 @@ class Screen(nn.Module):
         self.look = Look(CHANNELS, (width // 2, width // 2, width), 2 * width, 0, logit=1)
 
     def forward(self, points: Tensor, features: Tensor) -> dict[str, Tensor]:
-        outputs: dict[str, Tensor] = self.look(describe(points).seen_from(None), features)[0]
+        outputs: dict[str, Tensor] = self.look(describe(points), features)[0]
         return outputs
 
 
@@ -33,7 +33,7 @@ class Main(nn.Module):
         super().__init__()
         width, upright = architecture.width, architecture.upright
         self.paper = architecture.alignment == "paper"
-        self.aligner = ALIGNERS[architecture.alignment](architecture)
+        self.aligner, self.seen_from = ALIGNERS[architecture.alignment](architecture), Turn()
         self.register_buffer("turns", quarter_turns(upright)[: 1 if self.paper else None], persistent=False)
         free = torch.tensor([not upright, not upright, True]) * float(not self.paper)
         self.register_buffer("free", free, persistent=False)
@@ -65,8 +65,8 @@ class Main(nn.Module):
         frame, state, raw = self.aligner(points, described, features)
         if self.training and not self.paper:
             frame = self._disturbed(frame)
-        aligned = described.seen_from(frame)
-        across = aligned[..., :3].transpose(1, 2)
+        aligned = self.seen_from(described, frame)
+        across = (points @ frame).transpose(1, 2)
         final, state = self.backbone(aligned, features, state, across.amin(2), across.amax(2))
         raw |= final | {"aligned": frame, "nudge": 0.2 * final["nudge"] * self.free}
         raw["chosen"] = (choose(raw["turn"]) @ self.turns.flatten(1)).reshape(-1, 3, 3)
@@ -75,7 +75,7 @@ class Main(nn.Module):
         raw["size"], raw["spread"] = final["size"].clamp(-4, 4), final["spread"].clamp(-3.5, 4) - 2.5
         if self.coder:
             center = raw["center"].detach()[:, None] @ raw["rotation"]
-            raw |= self.coder(described.seen_from(raw["rotation"]), features, state, center[:, 0])[0]
+            raw |= self.coder(self.seen_from(described, raw["rotation"]), features, state, center[:, 0])[0]
         return raw
 
     def _disturbed(self, frame: Tensor) -> Tensor:

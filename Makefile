@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# A sourced ROS installation is used as it is. Without one, rclpy comes as wheels.
+ROS_EXTRA := $(if $(ROS_DISTRO),,,ros)
+
+.PHONY: demo test lint setup gpu-check
+
+demo: .venv/.demo
+	$(BIN)/sct demo
+
+test: setup
+	$(BIN)/python -m pytest
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+setup: .venv/.setup
+
+# Installs nothing: it runs on the Python that has your TensorRT, pycuda or PyTorch.
+gpu-check:
+	$(if $(VIRTUAL_ENV),python3,$(firstword $(wildcard $(BIN)/python) $(PYTHON))) -m sct_ros gpu-check
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(if $(ROS_DISTRO),--system-site-packages) .venv
+
+.venv/.demo: setup.py requirements.txt | $(BIN)/python
+	$(PIP) --editable ".[demo$(ROS_EXTRA)]"
+	touch $@
+
+.venv/.setup: setup.py requirements.txt requirements-dev.txt test/requirements-messages.txt test/messages.py | $(BIN)/python
+	$(PIP) --editable ".[all,train,dask$(ROS_EXTRA)]" -r requirements-dev.txt $(if $(ROS_DISTRO),,-r test/requirements-messages.txt)
+	$(if $(ROS_DISTRO),,$(BIN)/python test/messages.py)
+	touch $@ .venv/.demo

@@ -10,7 +10,7 @@ extras = {
     "eval": ["matplotlib>=3.6", "jinja2>=3"],
     "files": ["pypcd4>=1.2", "trimesh>=4", "laspy[lazrs]>=2.5"],
     "dask": ["dask[distributed]"],
-    "tensorrt": ["pycuda", "onnx>=1.14"],  # TensorRT itself comes with JetPack, or as tensorrt or tensorrt-rtx
+    "tensorrt": ["pycuda", "onnx>=1.14", "sympy"],  # TensorRT itself comes with JetPack, or as tensorrt or tensorrt-rtx
     "ros": [f"ros-jazzy-{name}" for name in ROS_WHEELS],  # for a machine without ROS; x86-64 only
 }
 extras["simulate"] = ["embreex", *extras["segment"]]

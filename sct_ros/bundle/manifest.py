@@ -57,7 +57,7 @@ class Calibration(Settings, frozen=True):
     screen_scale: float = 1.0  # these two turn the logit into a probability
     screen_shift: float = 0.0
     full_trust: float = 2.0  # the heading's probability from which front and back are trusted
-    spread_scale: float = 1.0  # from the network's predicted errors to those seen in validation
+    spread_scale: float = 100.0  # from predicted errors to those seen in validation; unproven, nothing is trusted
     max_extent: dict[str, float] = {}  # metres; a longer cluster is never given the class
 
 

@@ -79,14 +79,12 @@ def _records(path: Path, scan: Scan, results: Results) -> Iterator[dict[str, Any
 
 
 def _table(path: Path, scan: Scan, results: Results, level: np.ndarray) -> None:
-    print(
-        f"{path}\n{'id':>6} {'points':>7}  {'label':<11} score {'x':>8} {'y':>8} {'z':>7}  length width height    yaw  trust"
+    print(f"{path}\n    id  points  label       score        x        y       z  length width height    yaw  trust")
+    row = (
+        "{id:>6} {points:>7}  {label:<11} {score:5.2f} {center[0]:8.2f} {center[1]:8.2f} {center[2]:7.2f}  "
+        "{size[0]:6.2f} {size[1]:5.2f} {size[2]:6.2f} {yaw:5.0f}°  {trust}"
     )
     ahead = results.rotation[:, :, 0] @ level
-    for record, yaw in zip(
-        _records(path, scan, results), np.degrees(np.arctan2(ahead[:, 1], ahead[:, 0])), strict=True
-    ):
-        place = "{:8.2f} {:8.2f} {:7.2f}  {:6.2f} {:5.2f} {:6.2f}".format(*record["center"], *record["size"])
-        print(
-            f"{record['id']:>6} {record['points']:>7}  {record['label']:<11} {record['score']:5.2f} {place} {yaw:5.0f}°  {record['trust']}"
-        )
+    yaws = np.degrees(np.arctan2(ahead[:, 1], ahead[:, 0]))
+    for record, yaw in zip(_records(path, scan, results), yaws, strict=True):
+        print(row.format(yaw=yaw, **record))

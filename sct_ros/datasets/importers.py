@@ -51,7 +51,7 @@ def from_bags(paths: list[Path], settings: BagSettings) -> ObjectSet:
             labels, strange = cluster_labels(scan.clusters, scan.gathered(field), names)
             if strange:
                 raise FileError(
-                    f"{path}: {field!r} has values above {len(names) - 1}. Name each class in order with --truth-labels."
+                    f"{path}: {field!r} has values above {len(names) - 1}. Name the classes with --truth-labels."
                 )
             group = f"{path.name}:{(message.time - first) // (GROUP_SECONDS * 10**9)}"
             found = zip(scan.clusters.split(), labels.tolist(), strict=True)

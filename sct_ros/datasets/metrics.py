@@ -55,7 +55,7 @@ class Tally:
         self.confusion.update(zip(seen.truth.tolist(), label.tolist(), strict=True))
         bins = np.minimum(seen.score * _SCORE_BINS, _SCORE_BINS - 1).astype(int)
         self._gaps += np.bincount(bins, (seen.score - (label == seen.truth)) * (seen.label != UNKNOWN), _SCORE_BINS)
-        self._average("part_miou", 100 * seen.part_iou[np.isfinite(seen.part_iou)])
+        self._average("part_miou", 100 * seen.part_iou)
 
         posed = seen.take(np.isfinite(seen.heading_error) & ~np.isin(seen.truth, NOT_VEHICLES))
         for histogram, error in ((self.heading, posed.heading_error), (self.up, posed.up_error)):
@@ -78,7 +78,7 @@ class Tally:
             self._sums[name] = self._sums.get(name, 0) + pair
 
     def _average(self, name: str, values: np.ndarray) -> None:
-        self._sums[name] = self._sums.get(name, 0) + np.array([values.sum(), len(values)], float)
+        self._sums[name] = self._sums.get(name, 0) + np.array([np.nansum(values), np.isfinite(values).sum()], float)
 
     def state(self) -> dict[str, Any]:
         """Plain data, from which `restore` makes the same tally."""

@@ -35,7 +35,7 @@ def evaluate(
     scheduler: str = "",
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Returns what is written to `metrics.json`. Inputs that an earlier run with the same settings has done are skipped."""
+    """Returns what is written to `metrics.json`. Inputs that an earlier run has done are skipped."""
     out, bundle = out.resolve(), Bundle.load(settings.chosen_model)
     if settings.chosen_model not in shipped_names():  # workers have other working folders
         settings = msgspec.structs.replace(settings, model=str(Path(settings.model).expanduser().resolve()))
@@ -109,7 +109,7 @@ def _claim(out: Path, sources: list[Path], fingerprint: dict[str, Any], overwrit
                 for name, stamp in earlier["inputs"].items()
                 if (out / name / SUMMARY).exists() and Path(name).name == name
             }
-    names, inputs = {stamp[0]: name for name, stamp in earlier["inputs"].items()}, {}
+    names, inputs = {stamp[0]: name for name, stamp in earlier["inputs"].items()}, dict[str, Path]()
     for source in sources:
         stem = (source.name if source.is_dir() else source.stem).lstrip(".")
         choices = (stem if number == 1 else f"{stem}-{number}" for number in range(1, 10**6))

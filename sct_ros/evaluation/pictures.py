@@ -30,8 +30,8 @@ def _png(figure: Figure) -> bytes:
     return content.getvalue()
 
 
-def _shade(class_id: float) -> tuple[float, ...]:
-    return _GREY if class_id < 0 else tuple(0.85 * channel for channel in colour(int(class_id)))
+def _shade(class_id: float) -> tuple[float, float, float]:
+    return _GREY if class_id < 0 else colour(int(class_id))
 
 
 def _draw(axes: Axes, view: View, plane: np.ndarray, dot: float) -> None:

@@ -23,7 +23,7 @@ from sct_ros.evaluation.views import view_of
 from sct_ros.geometry.rotations import quaternions
 from sct_ros.io import wire
 from sct_ros.io.bags import Bag
-from sct_ros.io.outputs import MarkerWriter, objects_message, points_message
+from sct_ros.io.outputs import builders
 from sct_ros.io.results import Results, Trust
 from sct_ros.runtime.pipeline import Pipeline
 from sct_ros.runtime.playback import clouds
@@ -85,15 +85,10 @@ def _bag(
     if not boxes and wire.DETECTIONS in bag.topics.values():
         summary.warn("the bag has detections, which are not taken for the truth unless --truth-topic names them")
     total = bag.counts.get(topic)
-    outputs = {
-        "objects": (wire.DETECTIONS, objects_message),
-        "points": (wire.CLOUD, points_message),
-        "markers": (wire.MARKERS, MarkerWriter()),
-    }
     with Writer(out, version=8, storage_plugin=StoragePlugin.MCAP) as writer:
         channels = [
             (writer.add_connection(f"/sct/{name}", kind, typestore=wire.ros2()), build)
-            for name, (kind, build) in outputs.items()
+            for name, (kind, build) in builders().items()
         ]
         messages = tqdm(
             clouds(bag, topic, pipeline.transforms), total=total, unit="scan", disable=None if progress else True

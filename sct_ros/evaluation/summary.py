@@ -49,7 +49,8 @@ class Summary:
         gravity = (seen.truth != NO_TRUTH) * (label != seen.truth) * seen.score * np.log(np.clip(seen.points, 1, 300))
         least = self.mistakes[-1][0] if len(self.mistakes) == MISTAKES_SHOWN else 0
         for row in np.argsort(-gravity)[: min(MISTAKES_SHOWN if len(gravity) > 1000 else 2, np.sum(gravity > least))]:
-            caption = f"{seen.truth[row]} taken for {seen.label[row]} ({seen.score[row]:.2f})\n{title}, {seen.points[row]} points"
+            caption = f"{seen.truth[row]} taken for {seen.label[row]} ({seen.score[row]:.2f})"
+            caption += f"\n{title}, {seen.points[row]} points"
             self.mistakes.append((float(gravity[row]), view_of(caption, clusters, results, np.array([row]), 600)))
         self._trim()
 

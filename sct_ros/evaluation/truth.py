@@ -91,6 +91,6 @@ class TopicTruth:
             return None
         if array.header.frame_id.lstrip("/") not in ("", header.frame_id.lstrip("/")):
             raise FileError(
-                f"the truth is in the frame {array.header.frame_id!r} and the clouds in {header.frame_id!r}; they must share one"
+                f"the truth's frame is {array.header.frame_id!r}, but must be the clouds': {header.frame_id!r}"
             )
         return list(array.detections)

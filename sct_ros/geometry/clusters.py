@@ -22,9 +22,14 @@ class Clusters:
 
     @classmethod
     def pack(cls, clusters: Sequence[ArrayLike]) -> Clusters:
-        arrays = [np.asarray(points) for points in clusters]
+        try:
+            arrays = [np.asarray(points) for points in clusters]
+        except (TypeError, ValueError) as error:
+            raise CloudError(f"give a list of (n, 3) arrays of x, y, z in metres: {error}") from error
         for index, points in enumerate(arrays):
-            if points.shape[1:] != (3,) or points.dtype.kind not in "fiu":
+            if not points.size:
+                arrays[index] = np.empty((0, 3), np.float32)
+            elif points.shape[1:] != (3,) or points.dtype.kind not in "fiu":
                 raise CloudError(
                     f"cluster {index} has shape {points.shape} and type {points.dtype}; "
                     "give a list of (n, 3) arrays of x, y, z in metres"

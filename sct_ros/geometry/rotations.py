@@ -14,7 +14,7 @@ def direction(up: ArrayLike) -> np.ndarray:
     """A user's up vector, checked and scaled to unit length."""
     vector = np.asarray(up, np.float64)
     if vector.shape != (3,) or not np.isfinite(vector).all() or not vector.any():
-        raise CloudError(f"up must be three finite numbers that are not all zero, such as (0, 0, 1); got {up}")
+        raise CloudError(f"up must be three finite numbers that are not all zero, such as (0, 0, 1); got {vector}")
     return unit(vector / np.abs(vector).max())
 
 

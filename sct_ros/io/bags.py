@@ -1,4 +1,4 @@
-"""Reading ROS 2 bags, ROS 1 bags and MCAP files, message by message. A recording that was cut short gives what it has."""
+"""Reading ROS 2 bags, ROS 1 bags and MCAP files. A recording that was cut short gives what it has."""
 
 import io
 import re
@@ -33,7 +33,7 @@ class Message(NamedTuple):
     def cdr(self) -> bytes:
         """The bytes that a ROS 2 subscriber would get."""
         try:
-            return bytes(wire.ros1().ros1_to_cdr(self.data, self.kind)) if self.ros1 else self.data
+            return bytes(wire.ros2().ros1_to_cdr(self.data, self.kind)) if self.ros1 else self.data
         except Exception as error:  # damaged bytes can fail anywhere in the generated converter
             raise CloudError(f"a message on {self.topic} is not a readable {self.kind}") from error
 
@@ -44,7 +44,6 @@ class Bag:
         self.damage: dict[str, str] = {}  # by file: why it could not be read to its end
         self.topics: dict[str, str] = {}  # the type of each
         self.counts: dict[str, int] = {}  # of messages, where the recording says
-        self._packed = False  # whether each message is compressed
         with reading(path, "bag"):
             self.files = self._storage_files()
             for file in self.files if not self.topics else ():
@@ -62,7 +61,6 @@ class Bag:
         with suppress(OSError, yaml.YAMLError, KeyError, TypeError):  # a recorder that is killed leaves no metadata
             about = yaml.safe_load((folder / "metadata.yaml").read_bytes())["rosbag2_bagfile_information"]
             entries = about["topics_with_message_count"]
-            self._packed = str(about.get("compression_mode")).lower() == "message"
             self.counts = {entry["topic_metadata"]["name"]: entry["message_count"] for entry in entries}
             self.topics = {entry["topic_metadata"]["name"]: entry["topic_metadata"]["type"] for entry in entries}
             listed = [folder / Path(name).name for name in about["relative_file_paths"]]
@@ -99,7 +97,7 @@ class Bag:
                     if topics is None or message.topic in topics:
                         yield (
                             message._replace(data=zstd.ZstdDecompressor().decompressobj().decompress(message.data))
-                            if self._packed
+                            if message.data.startswith(zstd.FRAME_HEADER)
                             else message
                         )
         except Exception as error:  # each library fails in its own way where the data ends

@@ -1,7 +1,8 @@
 """PointCloud2, to and from columns of numbers."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,8 @@ _TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8", "i8", "
 _CODES = {np.dtype(name): code for code, name in _TYPES.items()}
 
 
-class Cloud(NamedTuple):
+@dataclass(frozen=True)
+class Cloud:
     header: Any
     count: int
     columns: Mapping[str, np.ndarray]  # by lower-case name; views that may be strided, unaligned or big-endian

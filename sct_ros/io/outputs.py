@@ -2,6 +2,7 @@
 
 import colorsys
 import itertools
+from collections.abc import Callable
 
 import numpy as np
 
@@ -20,7 +21,7 @@ _ADD, _DELETE_ALL = 0, 3
 
 
 def colour(class_id: int) -> tuple[float, float, float]:
-    return colorsys.hsv_to_rgb((0.58 + 0.382 * (class_id - 1)) % 1, 0.8, 0.95)
+    return colorsys.hsv_to_rgb((0.58 + 0.382 * (class_id - 1)) % 1, 0.8, 0.85)
 
 
 def points_message(scan: Scan, results: Results) -> bytes:
@@ -63,7 +64,7 @@ def objects_message(scan: Scan, results: Results) -> bytes:
 class MarkerWriter:
     """A whole scan replaces every marker. Those of a one-cluster message join the others, and expire."""
 
-    def __init__(self, lifetime: float = 0.2) -> None:
+    def __init__(self, lifetime: float) -> None:
         duration = wire.kind("builtin_interfaces/Duration")
         self._lifetime, self._forever = duration(*divmod(round(lifetime * 1e9), 10**9)), duration(0, 0)
         self._numbers = itertools.count()
@@ -82,7 +83,7 @@ class MarkerWriter:
             group: str, number: int, shape: int, place: object, scale: object, tint: object, text: str = ""
         ) -> None:
             action = _ADD if group else _DELETE_ALL
-            unused = ("", self._texture, [])
+            unused: tuple[object, ...] = ("", self._texture, [])
             markers.append(
                 make(
                     header,
@@ -127,3 +128,15 @@ class MarkerWriter:
                 label,
             )
         return wire.encode(wire.kind("visualization_msgs/MarkerArray")(markers))
+
+
+Builder = Callable[[Scan, Results], bytes]
+
+
+def builders(marker_lifetime: float = 0.2) -> dict[str, tuple[str, Builder]]:
+    """By topic name: the message type, and what builds it."""
+    return {
+        "objects": (wire.DETECTIONS, objects_message),
+        "points": (wire.CLOUD, points_message),
+        "markers": (wire.MARKERS, MarkerWriter(marker_lifetime)),
+    }

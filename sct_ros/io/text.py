@@ -135,7 +135,7 @@ class _Table:
             and all((values == np.rint(values)).all() for values in columns)
         ):
             raise FileError(
-                f"{self._path}: commas may be both separator and decimal mark. Save it with semicolons or decimal points."
+                f"{self._path}: commas may be both separator and decimal mark. Save it with decimal points."
             )
         return dict(
             zip(["x", "y", "z", *(f"column{index + 1}" for index in range(3, len(columns)))], columns, strict=True)

@@ -33,13 +33,6 @@ def ros2() -> Typestore:
 
 
 @cache
-def ros1() -> Typestore:
-    store = get_typestore(Stores.ROS1_NOETIC)
-    store.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", TRANSFORMS))
-    return store
-
-
-@cache
 def kind(name: str) -> Any:
     """The class of a message such as `geometry_msgs/Pose`. It takes the fields in their order on the wire."""
     return ros2().types[name.replace("/", "/msg/")]

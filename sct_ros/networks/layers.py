@@ -120,13 +120,13 @@ class Look(nn.Module):
         self.encoder = Encoder(inputs, *widths)
         self.trunk = Trunk(self.encoder.outputs + FEATURES + recalled, hidden)
         self.heads = nn.ModuleDict({name: nn.Linear(hidden, size) for name, size in outputs.items()})
-        self.bfloat16 = False
+        self.mixed = False
         with torch.no_grad():
             for parameter in self.heads.parameters():
                 parameter.mul_(0.1)
 
     def forward(self, points: Tensor, *known: Tensor) -> tuple[dict[str, Tensor], Tensor]:
-        with mixed_precision(points, self.bfloat16 and self.training):
+        with mixed_precision(points, self.mixed and self.training):
             state = self.trunk(torch.cat([self.encoder(points).float(), *known], 1))
         state = state.float()
         return {name: head(state) for name, head in self.heads.items()}, state

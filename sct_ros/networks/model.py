@@ -96,11 +96,11 @@ class Parts(nn.Module):
             nn.ReLU(), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width // 2), nn.ReLU()
         )
         self.out = nn.Linear(width // 2, len(architecture.part_names))
-        self.bfloat16 = False
+        self.mixed = False
 
     def forward(self, points: Tensor, code: Tensor) -> dict[str, Tensor]:
         placed = self.place(4 * points) + self.condition(code)[:, None]
-        with mixed_precision(points, self.bfloat16 and self.training):
+        with mixed_precision(points, self.mixed and self.training):
             hidden = self.field(placed)
         return {"logits": self.out(hidden.float())}
 

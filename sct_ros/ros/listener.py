@@ -29,7 +29,7 @@ class Listener:
         self._node, self._reliability, self._heard = node, reliability, heard
         self.topic: str = node.resolve_topic_name(topic)
         self._name = topic
-        self._unpaired: dict[bool, deque[int]] = {True: deque(maxlen=DEPTH), False: deque(maxlen=DEPTH)}
+        self._unpaired: dict[bool, deque[int]] = {}
         self._second: Subscription | None = None
         self._subscribe(reliable=reliability != "best_effort")
 
@@ -42,7 +42,6 @@ class Listener:
         elif self._second:
             self._node.destroy_subscription(self._second)
             self._second = None
-            self._unpaired[True].clear()
         for info in publishers:
             if info.topic_type != wire.CLOUD:
                 return f"{info.node_name} publishes {info.topic_type} on {self.topic}, not PointCloud2"
@@ -52,6 +51,7 @@ class Listener:
 
     def _add_second(self, _event: object = None) -> None:
         if self._reliability == "auto" and not self._second:
+            self._unpaired = {reliable: deque(maxlen=DEPTH) for reliable in (True, False)}
             self._second = self._subscribe(reliable=False)
 
     def _subscribe(self, reliable: bool) -> Subscription:
@@ -61,12 +61,10 @@ class Listener:
         return self._node.create_subscription(PointCloud2, self._name, callback, qos, event_callbacks=events, raw=True)
 
     def _receive(self, reliable: bool, raw: bytes) -> None:
-        other = self._unpaired[not reliable]
-        if self._second or other:
-            mark = hash(raw[:512])  # header, layout, length and first points
+        if self._second:
+            mark, other = hash(raw[:512]), self._unpaired[not reliable]  # header, layout, length and first points
             if mark in other:
                 other.remove(mark)
                 return
-            if self._second:
-                self._unpaired[reliable].append(mark)
+            self._unpaired[reliable].append(mark)
         self._heard(raw)

@@ -1,7 +1,6 @@
 """The node: clouds in; objects, points, markers and diagnostics out."""
 
 import time
-from collections.abc import Callable
 from functools import partial
 
 from rclpy.clock import Clock, ClockType
@@ -13,9 +12,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sct_ros.errors import CloudError, SctError
 from sct_ros.io import transforms, wire
 from sct_ros.io.cloud import decode_cloud
-from sct_ros.io.outputs import MarkerWriter, objects_message, points_message
-from sct_ros.io.results import Results
-from sct_ros.io.scan import Scan
+from sct_ros.io.outputs import Builder, builders
 from sct_ros.ros import parameters
 from sct_ros.ros.backlog import Backlog, Waiting
 from sct_ros.ros.context import message_class
@@ -40,16 +37,12 @@ class SctNode(Node):
         self.get_logger().info(f"model: {manifest.name}; licence: {manifest.licence}")
         self._log_backend()
 
-        self._outputs: list[tuple[Publisher, Callable[[Scan, Results], bytes]]] = []
-        for topic, name, build in (
-            ("~/objects", wire.DETECTIONS, objects_message),
-            ("~/points", wire.CLOUD, points_message),
-            ("~/markers", wire.MARKERS, MarkerWriter(self._settings.marker_lifetime)),
-        ):
+        self._outputs: list[tuple[Publisher, Builder]] = []
+        for topic, (name, build) in builders(self._settings.marker_lifetime).items():
             if kind := message_class(name):
-                self._outputs.append((self.create_publisher(kind, topic, OUTPUT_DEPTH), build))
+                self._outputs.append((self.create_publisher(kind, f"~/{topic}", OUTPUT_DEPTH), build))
             else:
-                self.get_logger().warning(f"{topic} is not published: {_missing(name)}")
+                self.get_logger().warning(f"~/{topic} is not published: {_missing(name)}")
         if self._pipeline.transforms:
             self._follow_transforms(self._pipeline.transforms)
         self._listener = Listener(self, "clusters", self._settings.reliability, self._receive)

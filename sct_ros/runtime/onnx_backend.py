@@ -8,7 +8,6 @@ from sct_ros.bundle.archive import Tensors
 from sct_ros.errors import BackendError
 from sct_ros.runtime.backend import Backend
 
-
 MOST_THREADS = 4
 _LEAST_POINTS = 700  # a smaller piece is not worth a thread's waking
 
@@ -19,7 +18,9 @@ class OnnxBackend(Backend):
     name = "onnxruntime"
 
     def __init__(self, graphs: Mapping[str, bytes], threads: int | None = None) -> None:
-        self._threads = threads or min(MOST_THREADS, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 2)
+        self._threads = threads or min(
+            MOST_THREADS, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 2
+        )
         self._helpers = ThreadPoolExecutor(max(1, self._threads - 1), "sct inference")
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         try:

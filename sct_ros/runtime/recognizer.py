@@ -141,7 +141,7 @@ class Recognizer:
     def _rate(self, outputs: Tensors, named: np.ndarray, rows: np.ndarray, results: Results) -> None:
         confidence, rows = outputs["confidence"][named], rows[named]
         ahead, behind, upright = confidence[:, :3].T
-        results.deviation[rows] = deviation = confidence[:, 3:] * self._calibration.spread_scale
+        results.deviation[rows] = deviation = np.minimum(confidence[:, 3:] * self._calibration.spread_scale, np.pi)
         results.reverse[rows] = behind / (ahead + behind)
         axis = (np.minimum(ahead + behind, upright) >= _AXIS_CHANCE) & (deviation[:, :2].max(1) <= _AXIS_DEVIATION)
         results.trust[rows] = axis * np.where(ahead >= self._calibration.full_trust, Trust.FULL, Trust.AXIS)

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from sct_ros.simulation.mesh import Mesh, Surface
+from sct_ros.simulation.mesh import Maker, Mesh, Surface
 from sct_ros.simulation.people import bicycle
 
 
@@ -155,5 +155,5 @@ def building(rng: Generator) -> Mesh:
     return mesh
 
 
-KERBSIDE = {pole: 6, post: 3, tree: 4, bush: 2, cabinet: 2, stand: 1, bicycle: 0.7, fence: 0.7}
-ROADSIDE = {bush: 6, tree: 4, hedge: 3, fence: 4, heap: 2, cabinet: 1, pole: 1, post: 1, stand: 0.5}
+KERBSIDE: dict[Maker, float] = {pole: 6, post: 3, tree: 4, bush: 2, cabinet: 2, stand: 1, bicycle: 0.7, fence: 0.7}
+ROADSIDE: dict[Maker, float] = {bush: 6, tree: 4, hedge: 3, fence: 4, heap: 2, cabinet: 1, pole: 1, post: 1, stand: 0.5}

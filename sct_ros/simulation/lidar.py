@@ -48,6 +48,11 @@ def spinning(rng: Generator, beams: int, low: float, high: float, step: float, c
     return _rays(np.arange(0, 360, step) + stagger, elevation[:, None])
 
 
+def roof_sensor(rng: Generator) -> Sensor:
+    """64 beams, on the roof of a car."""
+    return Sensor(spinning(rng, *next(iter(_SPINNING))), 64, height=1.73, noise=0.015, dropout=0.03, spacing=0.007)
+
+
 def random_sensor(rng: Generator) -> Sensor:
     shares, beams = list(_SPINNING.values()), 1
     choice = rng.choice(len(shares) + 1, p=[*shares, 1 - sum(shares)])

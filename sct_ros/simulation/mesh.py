@@ -1,5 +1,6 @@
 """Triangle meshes from a few primitives, each face with a part and a surface."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -84,3 +85,6 @@ class Mesh:
         """Level ellipses with x and y radii, one above another."""
         rings = np.pad(_ROUND * np.asarray(radii)[:, None], ((0, 0), (0, 0), (0, 1)))
         self.loft(rings + np.asarray(centres)[:, None], surface)
+
+
+Maker = Callable[[np.random.Generator], Mesh]

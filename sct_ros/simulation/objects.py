@@ -9,7 +9,7 @@ from numpy.random import Generator
 from sct_ros.geometry.cat import MIN_POINTS
 from sct_ros.geometry.rotations import about_z
 from sct_ros.geometry.segmentation import Segmenter
-from sct_ros.simulation.lidar import Returns, Scanner, Sensor, random_sensor, spinning
+from sct_ros.simulation.lidar import Returns, Scanner, Sensor, random_sensor, roof_sensor
 from sct_ros.simulation.street import GROUND, Street
 
 PURITY = 0.8  # share of a cluster that must be one road user, or not be any, for it to get a label
@@ -57,10 +57,7 @@ def segmented_street(seed: int, reach: float) -> list[Simulated]:
     """One scan of a street by a 64-beam sensor on a car's roof, after ground removal and clustering."""
     rng = np.random.default_rng(seed)
     street = Street(rng, reach)
-    sensor = Sensor(
-        spinning(rng, 64, -24.5, 2.5, 0.175, 0.25), 64, height=1.73, noise=0.015, dropout=0.03, spacing=0.007
-    )
-    returns = Scanner(street).scan(rng, sensor)
+    returns = Scanner(street).scan(rng, roof_sensor(rng))
     return list(labelled(street, returns, Segmenter()(returns.points)))
 
 

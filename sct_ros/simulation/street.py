@@ -1,21 +1,19 @@
 """A procedural street along x: ground, kerbs, traffic, furniture and facades."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.random import Generator
 
 from sct_ros.geometry.rotations import about_z
 from sct_ros.simulation import furniture, people, vehicles
-from sct_ros.simulation.mesh import PARTS, PLAIN, Mesh
-
-Maker = Callable[[Generator], Mesh]
+from sct_ros.simulation.mesh import PARTS, PLAIN, Maker, Mesh
 
 GROUND = 0  # the instance that the road and the pavements belong to
 _ROAD_USERS = (vehicles.car, vehicles.van, vehicles.truck, people.pedestrian, people.cyclist)
-_TRAFFIC = {vehicles.car: 5, vehicles.van: 2.5, vehicles.truck: 1.6, people.cyclist: 2}
-_PARKED = {vehicles.car: 6, vehicles.van: 2.5, vehicles.truck: 0.6}
-_ON_FOOT = {people.pedestrian: 3, people.cyclist: 1}
+_TRAFFIC: dict[Maker, float] = {vehicles.car: 5, vehicles.van: 2.5, vehicles.truck: 1.6, people.cyclist: 2}
+_PARKED: dict[Maker, float] = {vehicles.car: 6, vehicles.van: 2.5, vehicles.truck: 0.6}
+_ON_FOOT: dict[Maker, float] = {people.pedestrian: 3, people.cyclist: 1}
 
 
 class Street:

@@ -60,7 +60,7 @@ class Run:
             _inherit(self._model, Bundle.load(recipe.start_from), recipe)
         for module in self._model.modules():
             if isinstance(module, Look | Parts):
-                module.bfloat16 = _has_bfloat16(self._device)
+                module.mixed = _has_bfloat16(self._device)
         horizon = max(1, min(500, recipe.schedule.steps // 20))
         self._average = AveragedModel(self._model, multi_avg_fn=get_ema_multi_avg_fn(1 - 1 / horizon))  # type: ignore[no-untyped-call]
         self._optimizers = _optimizers(self._model, recipe.schedule.weight_decay)
@@ -141,7 +141,7 @@ def _has_bfloat16(device: str) -> bool:
 
 def _optimizers(model: nn.Module, weight_decay: float) -> list[torch.optim.Optimizer]:
     """Muon for the hidden matrices, which lets the networks do without batch normalisation; AdamW for the rest."""
-    hidden, others = [], []
+    hidden, others = list[nn.Parameter](), list[nn.Parameter]()
     for name, parameter in model.named_parameters():
         is_hidden = parameter.ndim == 2 and min(parameter.shape) >= 16 and ".heads." not in name
         (hidden if is_hidden else others).append(parameter)

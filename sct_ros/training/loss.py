@@ -1,19 +1,20 @@
 """The loss of one group of clusters, summed over them."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from sct_ros.bundle.manifest import MAIN, PARTS, SCREEN
 from sct_ros.networks.alignment import Pose
-from sct_ros.networks.model import Main
+from sct_ros.networks.model import Main, Screen
 from sct_ros.networks.rotations import to_vector
 from sct_ros.training.augment import NO_PART
 
 
 def total_loss(model: nn.ModuleDict, batch: dict[str, Tensor]) -> Tensor:
-    main = model[MAIN]
-    assert isinstance(main, Main)
+    main = cast(Main, model[MAIN])
     raw = main.detailed(batch["points"], batch["features"])
     pose = Pose(batch["rotation"], 0.2 + 0.8 * batch["foreground"], batch["heading_weight"])
     loss = 2 * functional.cross_entropy(raw["logits"], batch["label"], reduction="none", label_smoothing=0.01)
@@ -22,8 +23,9 @@ def total_loss(model: nn.ModuleDict, batch: dict[str, Tensor]) -> Tensor:
     if not main.paper:
         loss = loss + pose.heading_weight * _turn_loss(main, raw, pose)
     if SCREEN in model:
-        logit = model[SCREEN](batch["glimpse"], batch["features"])["logit"][:, 0]
-        taught = (batch["foreground"] + 1 - raw["logits"].detach().softmax(1)[:, model[SCREEN].background]) / 2
+        screen = cast(Screen, model[SCREEN])
+        logit = screen(batch["glimpse"], batch["features"])["logit"][:, 0]
+        taught = (batch["foreground"] + 1 - raw["logits"].detach().softmax(1)[:, screen.background]) / 2
         loss = loss + functional.binary_cross_entropy_with_logits(logit, taught, reduction="none")
     if PARTS in model:
         local = (batch["points"] - raw["center"].detach()[:, None]) @ raw["rotation"]

@@ -33,7 +33,7 @@ def package(recipe: Recipe, state: dict[str, Tensor], calibration: Calibration) 
     weights = save_weights(model)
     model.load_state_dict(load_weights(weights))
     backend, inputs = TorchBackend(model, "cpu"), _sample_inputs(recipe.architecture)
-    graphs, reference = {}, {}
+    graphs, reference = {}, Tensors()
     for name, network in model.items():
         graphs[name] = to_onnx(network, inputs[name])
         outputs = backend.run(name, inputs[name])

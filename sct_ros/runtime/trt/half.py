@@ -1,6 +1,7 @@
 """FP16, written into the graph, since TensorRT 11 and TensorRT-RTX take their types from there."""
 
 import re
+from typing import Any
 
 from sct_ros.errors import require
 
@@ -16,4 +17,19 @@ def to_half(graph: bytes) -> bytes:
         return graph
     kept = [node.name for node in model.graph.node if not _HALF.search(node.name)]
     model = converter.convert_float_to_float16(model, keep_io_types=True, node_block_list=kept)
-    return bytes(model.SerializeToString())
+    _drop_round_trips(model.graph, onnx.TensorProto)
+    tidy = require("onnxruntime.transformers.onnx_model", "tensorrt").OnnxModel(model)
+    tidy.prune_graph()
+    tidy.topological_sort()
+    return bytes(tidy.model.SerializeToString())
+
+
+def _drop_round_trips(graph: Any, types: Any) -> None:
+    """The converter passes each value through float16 even between two float32 nodes, where it would overflow."""
+
+    def casts(to: int) -> list[Any]:
+        return [node for node in graph.node if node.op_type == "Cast" and node.attribute[0].i == to]
+
+    sources = {node.output[0]: node.input[0] for node in casts(types.FLOAT16)}
+    for node in casts(types.FLOAT):
+        node.input[0] = sources.get(node.input[0], node.input[0])

@@ -1,0 +1,12 @@
+import pytest
+
+from sct_ros.ros.context import apply_profile
+
+
+@pytest.fixture(scope="package", autouse=True)
+def ros():
+    rclpy = pytest.importorskip("rclpy")
+    apply_profile()
+    rclpy.init(args=[])
+    yield
+    rclpy.shutdown()

@@ -1,6 +1,7 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Room for clouds of several megabytes. The built-in transports stay as they are, so other hosts are
-     reached, or kept out by ROS's localhost settings, just as without this profile. -->
+<!-- For clouds of several megabytes. Input comes by UDP into a large buffer, also from this host: a publisher's own
+     shared memory holds 512 KB by default, and overwrites a larger cloud before it is read. Output leaves through
+     32 MB of shared memory. The built-in transports stay, so other hosts are reached as without this profile. -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
     <transport_descriptor>
@@ -15,6 +16,10 @@
       <userTransports>
         <transport_id>sct_shared_memory</transport_id>
       </userTransports>
+      <defaultUnicastLocatorList>
+        <locator><udpv4/></locator>
+      </defaultUnicastLocatorList>
+      <listenSocketBufferSize>33554432</listenSocketBufferSize>
     </rtps>
   </participant>
 </profiles>

@@ -98,7 +98,8 @@ def save(path):
 
 @pytest.mark.parametrize(
     "name",
-    "ascii.pcd binary.pcd binary_compressed.pcd ascii.ply binary_little_endian.ply a.las a.laz named.npy a.npy a.bin".split(),  # noqa: SIM905
+    ["ascii.pcd", "binary.pcd", "binary_compressed.pcd", "ascii.ply", "binary_little_endian.ply"]
+    + ["a.las", "a.laz", "named.npy", "a.npy", "a.bin"],
 )
 def test_each_format_is_read_and_refused_when_cut_short(tmp_path, name):
     save(path := tmp_path / name)

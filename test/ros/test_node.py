@@ -17,9 +17,21 @@ from sct_ros import Recognizer
 from sct_ros.io import wire
 from sct_ros.io.cloud import read_cloud
 from sct_ros.ros.backlog import Backlog, Waiting
-from sct_ros.ros.context import PROFILE, apply_profile, message_class
+from sct_ros.ros.context import apply_profile, message_class
 from sct_ros.settings import NodeSettings
 
+DRIVER = """
+import sys, time, rclpy
+from sensor_msgs.msg import PointCloud2
+rclpy.init(args=[])
+publisher = rclpy.create_node("driver").create_publisher(PointCloud2, sys.argv[1], rclpy.qos.qos_profile_sensor_data)
+while not publisher.get_subscription_count():
+    time.sleep(0.05)
+time.sleep(0.5)
+for _ in range(15):
+    publisher.publish(open(sys.argv[2], "rb").read())
+    time.sleep(0.1)
+"""
 FLAKY = """
 import sys
 from sct_ros.ros.main import main
@@ -42,16 +54,28 @@ def stamps(node):
     return [int.from_bytes(raw[8:12], "little") for raw in node.heard["objects"]]  # the header's nanoseconds
 
 
-def test_large_best_effort_clouds_arrive_and_mixed_publishers_are_each_heard_once(clusters):
-    layout = clouds.PLAIN[0], 2_000_000 // sum(map(len, clusters))
+def test_reliable_and_best_effort_publishers_are_each_heard_once(clusters):
     with Live("latency_budget_ms:=5000", outputs=["objects"], reliable=False) as node:
         lax, strict = node.publisher, node.new_publisher(reliable=True)
         node.until(lambda: strict.get_subscription_count() == 2)
         for stamp in range(20):
-            (lax, strict)[stamp % 2].publish(wire.encode(clouds.scan(clusters, layout=layout, stamp=stamp)))
+            (lax, strict)[stamp % 2].publish(wire.encode(clouds.scan(clusters[:5], stamp=stamp)))
             node.pause(0.05)
         assert node.counts()["received"] == "20"
         assert sorted(stamps(node)) == list(range(20))
+
+
+def test_2_mb_clouds_arrive_from_a_best_effort_publisher_with_fast_dds_defaults(tmp_path, clusters):
+    if int(Path("/proc/sys/net/core/rmem_max").read_text()) < 2_000_000:
+        pytest.skip("net.core.rmem_max is too small")
+    layout = clouds.PLAIN[0], 2_000_000 // sum(map(len, clusters))
+    (tmp_path / "cloud").write_bytes(wire.encode(clouds.scan(clusters, layout=layout)))
+    plain = {name: value for name, value in os.environ.items() if not name.startswith("FAST")}
+    with Live("latency_budget_ms:=5000", outputs=[]) as node:
+        command = [sys.executable, "-c", DRIVER, f"{node.namespace}/clusters", tmp_path / "cloud"]
+        subprocess.run(command, env=plain, check=True, timeout=60)
+        node.pause(1)
+        assert node.counts()["answered"] == "15"
 
 
 def test_overload_serves_the_newest_and_counts_the_rest(clusters):
@@ -202,7 +226,7 @@ def test_a_users_own_fast_dds_profile_is_kept(monkeypatch):
     assert os.environ == {"FASTDDS_DEFAULT_PROFILES_FILE": "mine.xml"}
     os.environ.clear()
     apply_profile()
-    assert set(os.environ.values()) == {str(PROFILE)}
+    assert {Path(value).name for value in os.environ.values()} == {"fastdds.xml"}
 
 
 def test_the_parameter_file_holds_the_defaults():

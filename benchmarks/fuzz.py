@@ -36,7 +36,9 @@ def damaged(rng):
         field = message.fields[rng.integers(len(message.fields))]
         targets = [(message, name) for name in ("height", "width", "point_step", "row_step")]
         owner, name = [*targets, (field, "offset"), (field, "count")][rng.integers(6)]
-        setattr(owner, name, int(rng.choice(EDGES) if rng.random() < 0.5 else abs(getattr(owner, name) - rng.integers(5))))
+        setattr(
+            owner, name, int(rng.choice(EDGES) if rng.random() < 0.5 else abs(getattr(owner, name) - rng.integers(5)))
+        )
     if rng.random() < 0.3:
         message.fields[rng.integers(len(message.fields))].datatype = int(rng.integers(13))
     if rng.random() < 0.2:

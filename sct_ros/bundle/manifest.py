@@ -58,7 +58,8 @@ class Calibration(Settings, frozen=True):
     screen_shift: float = 0.0
     full_trust: float = 2.0  # the heading's probability from which front and back are trusted
     spread_scale: float = 100.0  # from predicted errors to those seen in validation; unproven, nothing is trusted
-    max_extent: dict[str, float] = {}  # metres; a longer cluster is never given the class
+    # Metres: a cluster whose longest or second longest side passes these is never given the class.
+    max_extent: dict[str, tuple[float, float]] = {}
 
 
 class Manifest(Settings, frozen=True):

@@ -23,7 +23,7 @@ def bench(arguments: Namespace) -> None:
     recognizer = Recognizer.load(arguments.model, arguments.backend)
     print(f"{recognizer.manifest.name} on {recognizer.backend.name}; simulated 64-beam clusters")
     _latencies(recognizer, street_clusters(), (1, 20, 190, 2000))
-    print(f"peak memory, with the simulator: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
+    print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
 
 
 def gpu_check(_: Namespace) -> int:

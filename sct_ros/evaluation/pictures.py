@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
+from matplotlib.patches import FancyArrowPatch, Patch
 
 from sct_ros.evaluation.views import Box, View
 from sct_ros.io.outputs import colour
@@ -45,7 +45,7 @@ def _draw(axes: Axes, view: View, plane: np.ndarray, dot: float) -> None:
         ahead = np.array(box.axes[0])
         ahead *= 1 + 1.2 / max(float(np.linalg.norm(ahead)), 1e-3)
         if box.trust != Trust.NONE:
-            style = {
+            style: dict[str, Any] = {
                 "arrowstyle": "->" if box.trust == Trust.FULL else "<->",
                 "color": _shade(box.class_id),
                 "lw": 1,
@@ -53,7 +53,7 @@ def _draw(axes: Axes, view: View, plane: np.ndarray, dot: float) -> None:
                 "shrinkB": 0,
             }
             start = box.center - ahead * (box.trust == Trust.AXIS)
-            axes.annotate("", tuple((box.center + ahead) @ plane), tuple(start @ plane), arrowprops=style)
+            axes.add_artist(FancyArrowPatch(start @ plane, (box.center + ahead) @ plane, mutation_scale=10, **style))
     axes.set_title(view.title)
     axes.set_aspect("equal", "datalim")
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sct_ros.bundle.archive import Tensors
+from sct_ros.datasets.objects import STREET, ObjectSet
 from sct_ros.runtime.backend import Backend
 from sct_ros.runtime.recognizer import Recognizer
-from sct_ros.simulation.objects import segmented_street
 
 
 class Timing(NamedTuple):
@@ -35,11 +35,7 @@ class _Stopwatch(Backend):
 
 
 def street_clusters() -> list[np.ndarray]:
-    """Some thousand clusters of 64-beam scans, of which one in ten is a road user, as in real streets."""
-    rng, found = np.random.default_rng(0), [item for seed in range(12) for item in segmented_street(seed, 65)]
-    background = sum(item.label == "background" for item in found)
-    share = background / 9 / (len(found) - background)
-    return [item.points.astype(np.float32) for item in found if item.label == "background" or rng.random() < share]
+    return [points.astype(np.float32, order="C") for points in ObjectSet.load(STREET).clusters.split()]
 
 
 def scans_of(pool: Sequence[np.ndarray], clusters: int, count: int = 40) -> list[list[np.ndarray]]:

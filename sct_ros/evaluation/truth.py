@@ -79,7 +79,10 @@ class TopicTruth:
         while (not self._near or self._near[-1][0] < time + WINDOW) and (message := next(self._messages, None)):
             if message.ros1:
                 raise FileError(f"{message.topic}: ROS 1 detections number their classes, and cannot serve as truth")
-            self._near.append((message.time, wire.decode(message.data, wire.DETECTIONS)))
+            try:
+                self._near.append((message.time, wire.decode(message.data, wire.DETECTIONS)))
+            except Exception as error:  # damaged bytes can fail anywhere in the generated parser
+                raise FileError(f"{message.topic} has a message that is not of vision_msgs 4") from error
             while self._near and self._near[0][0] < time - WINDOW:
                 self._near.popleft()
         header = scan.cloud.header

@@ -9,7 +9,7 @@ from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import cKDTree
 
-from sct_ros.errors import require
+from sct_ros.errors import CloudError, require
 from sct_ros.geometry.cat import MIN_POINTS
 from sct_ros.geometry.rotations import level_frame
 
@@ -31,6 +31,8 @@ class Segmenter:
         """A cluster id for each of the finite (n, 3) points: -1 for the ground and for specks."""
         level = points if up is None else points @ level_frame(up)
         standing = np.einsum("pi,pi->p", level, level) < MAX_RANGE**2
+        if standing.mean() < 0.5:
+            raise CloudError(f"most points are over {MAX_RANGE:g} m from the origin: segment needs the sensor's frame")
         with _quiet():
             ground = self._patchwork.patchworkpp(self._settings)
         ground.estimateGround(np.asfortranarray(level, np.float32))

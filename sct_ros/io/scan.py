@@ -15,6 +15,7 @@ RAW_POINTS, RAW_SPAN = 30_000, 50.0  # a cloud without ids that passes both is a
 MAX_SPAN, MAX_LONE_SPAN, MIN_SPAN = 1000.0, 150.0, 0.25  # metres, beyond which the unit must be another
 
 _SEGMENT = "Set segment:=true (the node) or --segment (commands) to cluster it, or name its id field in cluster_field."
+_MAY_BE_RAW = f"a cloud without cluster ids was taken for one cluster, but looks like a raw scan. {_SEGMENT}"
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,8 @@ class ScanReader:
             raise CloudError(f"the cloud has no field {field!r} for cluster ids. {suggest(field, cloud.columns)}")
         extent = xyz.max(1).astype(float) - xyz.min(1)
         warning = _check_span(xyz, extent.max(), whole)
+        if not whole and _surrounds_the_sensor(xyz):
+            warning = _MAY_BE_RAW
         if self._segmenter:
             point_ids = self._segmenter(xyz.T.astype(np.float64), up).astype(np.int32)
         else:
@@ -120,7 +123,12 @@ def _check_span(xyz: np.ndarray, span: float, whole: bool) -> str:
         raise CloudError(
             f"this is a raw scan: {xyz.shape[1]:,} points over {span:.0f} m, with no cluster ids. {_SEGMENT}"
         )
-    return "" if whole else f"a cloud without cluster ids spans {span:.0f} m and may be a raw scan. {_SEGMENT}"
+    return "" if whole else _MAY_BE_RAW
+
+
+def _surrounds_the_sensor(xyz: np.ndarray) -> bool:
+    """As a scan of a room does, which is too small to be taken for raw by its span."""
+    return xyz.shape[1] > 3000 and bool((xyz[:2].min(1) < -2).all() and (xyz[:2].max(1) > 2).all())
 
 
 def gather(point_ids: np.ndarray, ignored: np.ndarray) -> tuple[np.ndarray | slice, np.ndarray, np.ndarray]:

@@ -8,10 +8,12 @@ import numpy as np
 
 from sct_ros.errors import FileError
 from sct_ros.io.cloud import check_count
+from sct_ros.io.scan import ID_FIELDS
 
 _SEPARATORS = (";", "\t", "|", ",", " ")
 _UNITS = {"": 1.0, "m": 1.0, "metres": 1.0, "meters": 1.0, "cm": 0.01, "mm": 0.001, "km": 1000.0, "ft": 0.3048}
 _MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
+_COMMENT = re.compile(r"\s*(//|#(?!N/A|[A-Z/0]+[!?]))")  # a spreadsheet's errors start with # too
 _PREAMBLE = 50  # lines in which the header or the first point must come
 
 
@@ -24,7 +26,7 @@ def read_text(path: Path) -> dict[str, np.ndarray]:
     check_count(content.count("\n") - _PREAMBLE)
     lines = [(number, line) for number, line in enumerate(content.splitlines(), 1) if line.strip(' \t,;|"\xa0')]
     start, separator, header = _layout(path, [line for _, line in lines[:_PREAMBLE]])
-    lines = [(number, line) for number, line in lines[start:] if not line.lstrip().startswith(("#", "//"))]
+    lines = [(number, line) for number, line in lines[start:] if not _COMMENT.match(line)]
     rows = _split([line for _, line in lines], separator)
     if header:  # files that were joined end to end repeat it
         kept = [
@@ -118,6 +120,11 @@ class _Table:
                 and any(_is_number(row[index]) for row in self._rows[:100] if index < len(row))
             ):
                 columns[name] = self._column(index, name)
+            elif name in ID_FIELDS and name not in columns:  # named clusters are numbered in alphabetical order
+                names, numbers = np.unique(self._cells(index), return_inverse=True)
+                if not names[-1] and name != "label":
+                    raise FileError(f"{self._path}: the column {name!r} is empty. Fill it in, or remove it.")
+                columns |= {name: np.where(names[numbers] == "", -1, numbers)} if names[-1] else {}
         return columns
 
     def unnamed(self) -> dict[str, np.ndarray]:
@@ -148,8 +155,11 @@ class _Table:
                     f"{self._path}, line {number}: expected {most} columns, found {len(row)}: {' '.join(row)[:60]!r}"
                 )
 
+    def _cells(self, index: int) -> list[str]:
+        return [row[index].strip() if index < len(row) else "" for row in self._rows]
+
     def _column(self, index: int, name: str) -> np.ndarray:
-        cells = [row[index] if index < len(row) else "" for row in self._rows]
+        cells = self._cells(index)
         try:
             return np.array(cells, np.float64)
         except ValueError:

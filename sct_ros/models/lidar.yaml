@@ -13,3 +13,6 @@ schedule:
   learning_rate: 0.004
   validate_every: 3400
   heading_weights: {pedestrian: 0.4}
+tuning:
+  prior: {background: 1.35}  # a street has more background than the training mix
+  screen_loss: 0.005

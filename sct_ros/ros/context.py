@@ -17,7 +17,9 @@ def apply_profile() -> None:
     """Give Fast DDS room for large clouds, unless the user has configured it."""
     own_file = any(Path(f"DEFAULT_{name}_PROFILES.xml").exists() for name in ("FASTRTPS", "FASTDDS"))
     if not own_file and not any(os.environ.get(name) for name in (*_PROFILE_VARIABLES, "FASTDDS_BUILTIN_TRANSPORTS")):
-        local = os.environ.get("ROS_AUTOMATIC_DISCOVERY_RANGE") == "LOCALHOST" and not os.environ.get("ROS_STATIC_PEERS")
+        local = os.environ.get("ROS_AUTOMATIC_DISCOVERY_RANGE") == "LOCALHOST" and not os.environ.get(
+            "ROS_STATIC_PEERS"
+        )
         name = "fastdds_localhost.xml" if local or os.environ.get("ROS_LOCALHOST_ONLY") == "1" else "fastdds.xml"
         os.environ.update(dict.fromkeys(_PROFILE_VARIABLES, str(Path(__file__).with_name(name))))
 

@@ -38,8 +38,8 @@ class Recognizer:
         self.upright = self._architecture.upright
         self._background = self.labels.index(BACKGROUND) if BACKGROUND in self.labels else None
         self._prior = np.array([self._calibration.prior.get(label, 0.0) for label in self.labels])
-        self._max_extent = np.array([self._calibration.max_extent.get(label, np.inf) for label in self.labels])
-        self._largest = max(self._calibration.max_extent.values(), default=np.inf)
+        self._max_extent = np.array([self._calibration.max_extent.get(label, (np.inf,) * 2) for label in self.labels])
+        self._largest = np.max([*self._calibration.max_extent.values()] or [(np.inf,) * 2], axis=0)
 
     @classmethod
     def load(
@@ -95,8 +95,8 @@ class Recognizer:
         canonical = canonicalize(clusters, self._architecture.anchors, up if self.upright else None)
         results.rotation[:] = canonical.frame
         low, high = canonical.low.astype(float), canonical.high.astype(float)
-        extent = (high - low).max(1)
-        results.deviation[:, 2] = 0.05 + extent / 4  # of a box around what was seen, which may be part of something
+        extent = np.sort(high - low, axis=1)[:, :0:-1]  # the longest side, and the second
+        results.deviation[:, 2] = 0.05 + extent[:, 0] / 4  # what was seen may be a part of something
         rows = self._screen(canonical, extent, results)
         if len(rows):
             outputs = stages.main(self.backend, self._architecture, canonical, rows)
@@ -123,7 +123,7 @@ class Recognizer:
         if self._background is None:
             return np.flatnonzero(canonical.judgeable)
         results.class_id[canonical.judgeable], results.score[canonical.judgeable] = self._background, 1
-        rows = np.flatnonzero(canonical.judgeable & (extent <= self._largest))
+        rows = np.flatnonzero(canonical.judgeable & (extent <= self._largest).all(1))
         if not self._architecture.screen or not len(rows):
             return rows
         logit, fit = stages.screen(self.backend, self._architecture, canonical, rows), self._calibration
@@ -133,7 +133,7 @@ class Recognizer:
     def _classify(self, outputs: Tensors, extent: np.ndarray, rows: np.ndarray, results: Results) -> np.ndarray:
         """Fill in classes and scores, and return which of `rows` are not background."""
         logits = outputs["logits"] / self._calibration.temperature + self._prior
-        logits[extent[:, None] > self._max_extent] = -np.inf
+        logits[(extent[:, None] > self._max_extent).any(2)] = -np.inf
         results.class_id[rows] = best = logits.argmax(1)
         results.score[rows] = 1 / np.exp(logits - logits.max(1, keepdims=True)).sum(1)
         return np.asarray(best != self._background)

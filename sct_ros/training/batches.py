@@ -57,12 +57,14 @@ class Batches:
         self._background = np.array(architecture.labels) == BACKGROUND
 
     @cached_property
-    def largest(self) -> dict[str, float]:
-        """The longest diagonal among each class's boxes, or among its clusters where there is no box."""
+    def largest(self) -> dict[str, np.ndarray]:
+        """For each class, the most that an object measures corner to corner, and across its two shorter sides."""
         low, high = self._clusters.bounds()
-        diagonal = np.linalg.norm(np.where(np.isnan(self._box[:, 3:6]), high - low, self._box[:, 3:6]), axis=1)
-        labels = self._recipe.architecture.labels
-        return {labels[kind]: float(diagonal[self._label == kind].max()) for kind in np.unique(self._label)}
+        sides = np.sort(np.where(np.isnan(self._box[:, 3:6]), high - low, self._box[:, 3:6]), axis=1)
+        diagonals = np.sqrt(np.cumsum(sides**2, axis=1))[:, :0:-1]
+        labels, boxed = self._recipe.architecture.labels, np.isfinite(self._box[:, 3])
+        measured = boxed | ~np.isin(self._label, self._label[boxed])  # by its points, only a class with no boxes
+        return {labels[kind]: diagonals[measured & (self._label == kind)].max(0) for kind in np.unique(self._label)}
 
     def __call__(self, step: int) -> Iterator[Tensors]:
         """One batch, as a group of tensors for each sample size."""

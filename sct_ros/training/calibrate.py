@@ -20,9 +20,9 @@ from sct_ros.training.recipe import Tuning
 
 
 def calibrate(
-    recognizer: Recognizer, sets: Sequence[ObjectSet], tuning: Tuning, largest: Mapping[str, float]
+    recognizer: Recognizer, sets: Sequence[ObjectSet], tuning: Tuning, largest: Mapping[str, np.ndarray]
 ) -> Calibration:
-    """`largest` is the longest diagonal that training saw in each class."""
+    """`largest` holds the diagonals of the largest training object of each class."""
     architecture, labels = recognizer.manifest.architecture, recognizer.labels
     clusters = Clusters.join([objects.clusters for objects in sets])
     names, yaw = np.concatenate([s.label for s in sets]), np.concatenate([s.box[:, 6] for s in sets]).astype(float)
@@ -49,7 +49,8 @@ def calibrate(
         )
 
     if BACKGROUND in labels:
-        extents = {label: round(1.2 * largest.get(label, 0) + 0.3, 1) for label in labels if label != BACKGROUND}
+        limits = {label: (1.2 * largest.get(label, np.zeros(2)) + 0.3).round(1).tolist() for label in labels}
+        extents = {label: (length, width) for label, (length, width) in limits.items() if label != BACKGROUND}
         calibration = replace(calibration, max_extent=extents)
     if architecture.screen:
         said = (outputs["logits"] / fit.x + prior).argmax(1)
@@ -71,7 +72,7 @@ def _screen(
 ) -> Calibration:
     if not (real & named).any():
         return calibration
-    threshold = min(float(np.quantile(logit[real & named], tuning.screen_loss)), -1.5)
+    threshold = min(float(np.quantile(logit[real & named], tuning.screen_loss)), 0.0)
     low = logit < threshold + 1  # the scores matter only where the screen has the last word
     sign = np.where(real[low], -1, 1)
     fit = minimize(

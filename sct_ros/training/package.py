@@ -8,13 +8,12 @@ import yaml
 from torch import Tensor
 
 from sct_ros.bundle.archive import FORMAT_VERSION, Bundle, Tensors
-from sct_ros.bundle.manifest import MAIN, PARTS, SCREEN, Architecture, Calibration, Manifest
+from sct_ros.bundle.manifest import BACKGROUND, MAIN, PARTS, SCREEN, Architecture, Calibration, Manifest
+from sct_ros.datasets.objects import STREET, ObjectSet
 from sct_ros.geometry.cat import canonicalize
-from sct_ros.geometry.clusters import Clusters
 from sct_ros.networks.export import load_weights, save_weights, to_onnx
 from sct_ros.networks.model import build
 from sct_ros.runtime.torch_backend import TorchBackend
-from sct_ros.simulation.objects import simulate
 from sct_ros.storage import convert, reading
 from sct_ros.training.batches import UP
 from sct_ros.training.checkpoint import load_checkpoint
@@ -56,8 +55,10 @@ def package_checkpoint(path: Path) -> Bundle:
 
 def _sample_inputs(architecture: Architecture) -> dict[str, Tensors]:
     """Simulated road users, so that a bundle passes on nothing of its training data."""
-    found = (item for scan in simulate(0, 16) for item in scan if item.label != "background" and len(item.points) > 40)
-    clusters = Clusters.pack([item.points for _, item in zip(range(_SAMPLES), found, strict=False)])
+    street = ObjectSet.load(STREET)
+    clusters = street.clusters.take(
+        np.flatnonzero((street.label != BACKGROUND) & (street.clusters.counts > 30))[:_SAMPLES]
+    )
     canonical = canonicalize(clusters, architecture.anchors, UP if architecture.upright else None)
     rows = np.arange(len(clusters))
     return {SCREEN: canonical.inputs(rows, architecture.sizes[0]), MAIN: canonical.inputs(rows, architecture.sizes[-1])}

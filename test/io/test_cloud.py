@@ -91,6 +91,8 @@ def test_a_wild_point_does_not_make_a_scan_millimetres(clusters):
 
 def test_a_sparse_raw_scan_is_answered_with_a_warning(clusters):
     assert "--segment" in read(clouds.lone(np.concatenate(clusters)[::3])).warning
+    assert "--segment" in read(clouds.lone(np.random.default_rng(0).uniform(-4, 4, (5000, 3)))).warning
+    assert not read(clouds.lone(clusters[0])).warning
 
 
 def test_a_drivers_own_message_is_read(data):
@@ -111,3 +113,11 @@ def test_up_follows_the_tf_tree_at_the_clouds_time():
     assert tree.up(wire.header(11 * 10**9, "lidar")) == pytest.approx([-1, 0, 0])
     with pytest.raises(CloudError, match="no transform"):
         tree.up(wire.header(12 * 10**9, "lidar"))
+
+
+@pytest.mark.parametrize("count", [1, 3, 40])
+def test_segment_takes_tiny_clouds_but_not_map_coordinates(count):
+    points = np.random.default_rng(0).normal(3, 0.1, (count, 3))
+    assert read(clouds.lone(points), segment=True).clusters.counts.tolist() == ([40] if count == 40 else [])
+    with pytest.raises(CloudError, match="the sensor's frame"):
+        read(clouds.lone(points + 5e5), segment=True)

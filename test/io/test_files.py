@@ -53,6 +53,11 @@ def test_text_without_a_header(tmp_path, text):
     np.testing.assert_array_equal(xyz(written(tmp_path / "points.xyz", text)), POINTS)
 
 
+def test_named_clusters_stay_apart(tmp_path):
+    cloud = written(tmp_path / "a.csv", "x,y,z,cluster\n1,1,1,gate\n2,2,2,bin\n3,3,3,gate\n")
+    assert cloud.column("cluster").tolist() == [1, 0, 1]
+
+
 def test_units_in_the_header_are_converted(tmp_path):
     np.testing.assert_allclose(xyz(written(tmp_path / "a.csv", "x [mm],y [mm],z_mm,id\n" + rows())), POINTS / 1000)
 
@@ -66,6 +71,8 @@ def test_units_in_the_header_are_converted(tmp_path):
         (rows(before="{},"), "counts the rows"),
         ("t,a,b,c\n" + rows(), "no columns named x, y and z"),
         ('x,y,z\n"1,234",2,3\n', "'1,234'"),
+        ("x,y,z\n1,2,3\n#DIV/0!,2,3\n", "line 3: '#DIV/0!'"),
+        ("x,y,z,cluster_id\n1,2,3,\n", "'cluster_id' is empty"),
         ("x,y,z\n", "no points"),
         ("hello\n", "neither a header"),
     ],

@@ -110,6 +110,8 @@ def test_parts_keep_the_order_of_the_points(car):
 def test_a_cluster_too_large_for_a_class_never_gets_it(lidar, car):
     small, large = lidar([car, car * 12])
     assert (small.label, large.label) == ("car", "background")
+    room = np.random.default_rng(0).uniform(0, (12, 9, 3), (500, 3))
+    assert (lidar([room])[0].label, lidar([room])[0].score) == ("background", 1)
 
 
 def test_large_calls_and_threads_give_the_same(lidar, clusters):

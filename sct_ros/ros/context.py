@@ -21,14 +21,16 @@ def apply_profile() -> None:
             "ROS_STATIC_PEERS"
         )
         name = "fastdds_localhost.xml" if local or os.environ.get("ROS_LOCALHOST_ONLY") == "1" else "fastdds.xml"
-        os.environ.update(dict.fromkeys(_PROFILE_VARIABLES, str(Path(__file__).with_name(name))))
+        prefixes = os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep)
+        renamed = any(Path(prefix, "share", "fastdds").is_dir() for prefix in prefixes)  # Fast DDS 3, since Kilted
+        os.environ[_PROFILE_VARIABLES[renamed]] = str(Path(__file__).with_name(name))
 
 
 @contextmanager
 def ros_context(arguments: list[str]) -> Iterator[None]:
     """What is interrupted by a shutdown, as on SIGINT or SIGTERM, ends quietly."""
-    apply_profile()
     os.environ.setdefault("AMENT_PREFIX_PATH", sys.prefix)  # where the ROS wheels keep their index
+    apply_profile()
     try:
         import rclpy
     except ImportError as error:

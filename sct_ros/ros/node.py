@@ -23,7 +23,7 @@ from sct_ros.settings import NodeSettings
 
 MAX_FAILURES = 5  # back-end errors in a row that end the process
 OUTPUT_DEPTH = 400  # the answers to a burst must fit
-_GATHER = 0.02  # the longest time in seconds for which input is taken before a batch is computed
+_GATHER = 0.05  # the longest time in seconds for which input is taken before a batch is computed
 
 
 class SctNode(Node):
@@ -43,6 +43,9 @@ class SctNode(Node):
                 self._outputs.append((self.create_publisher(kind, f"~/{topic}", OUTPUT_DEPTH), build))
             else:
                 self.get_logger().warning(f"~/{topic} is not published: {_missing(name)}")
+        rehearsal = self._pipeline.rehearse()
+        for _, build in self._outputs:
+            build(*rehearsal)
         if self._pipeline.transforms:
             self._follow_transforms(self._pipeline.transforms)
         self._listener = Listener(self, "clusters", self._settings.reliability, self._receive)
@@ -55,16 +58,20 @@ class SctNode(Node):
         while self.context.ok() and self._failures < MAX_FAILURES:
             executor.spin_once(timeout_sec=0 if self._backlog else None)
             if self._backlog:
-                # Take all that has arrived: a burst then makes one batch, and a scan that is overtaken shows as such.
-                before, until = -1, time.monotonic() + _GATHER
-                while before != self._callbacks and time.monotonic() < until:
-                    before = self._callbacks
-                    executor.spin_once(timeout_sec=0)
+                self._gather(executor)
                 self._answer()
         if self._failures < MAX_FAILURES:
             return True
         time.sleep(0.3)  # for the last diagnostic to leave
         return False
+
+    def _gather(self, executor: SingleThreadedExecutor) -> None:
+        """Take all that has arrived: a burst then makes one batch, and a scan that is overtaken shows as such."""
+        idle, until = 0, time.monotonic() + _GATHER
+        while idle < 2 and time.monotonic() < until:  # one idle spin only ends the executor's last round
+            before = self._callbacks
+            executor.spin_once(timeout_sec=0)
+            idle = idle + 1 if before == self._callbacks else 0
 
     def close(self) -> None:
         self._pipeline.recognizer.close()

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sct_ros.datasets.objects import STREET, ObjectSet
 from sct_ros.geometry.clusters import Clusters
 from sct_ros.geometry.rotations import direction
-from sct_ros.io.cloud import Cloud
+from sct_ros.io import wire
+from sct_ros.io.cloud import Cloud, decode_cloud, encode_cloud
 from sct_ros.io.results import UNKNOWN_ID, Results, Trust
 from sct_ros.io.scan import Scan, ScanReader
 from sct_ros.io.transforms import Transforms
@@ -56,6 +58,13 @@ class Pipeline:
     def __call__(self, cloud: Cloud) -> tuple[Scan, Results]:
         job = self.read(cloud)
         return job.scan, self.run([job])[0]
+
+    def rehearse(self) -> tuple[Scan, Results]:
+        """Answer a simulated scan, so that a real one does not wait for first-use imports and allocations."""
+        clusters = ObjectSet.load(STREET).clusters.take(np.arange(60))
+        columns = dict(zip("xyz", clusters.xyz, strict=True)) | {"id": clusters.spread(np.arange(60, dtype=np.int32))}
+        scan = ScanReader(PipelineSettings())(decode_cloud(encode_cloud(wire.header(0, ""), columns)))
+        return scan, self.recognizer.recognize(scan.clusters)
 
     def doubted(self, clusters: Clusters, results: Results, flattened: bool = False) -> Results:
         """Make unknown what scores too low, or has lost its heights."""

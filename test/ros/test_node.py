@@ -1,6 +1,7 @@
 """Load, time, parameters and failures, each against a real node of its own."""
 
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -79,16 +80,18 @@ def test_2_mb_clouds_arrive_from_a_best_effort_publisher_with_fast_dds_defaults(
 
 
 def test_overload_serves_the_newest_and_counts_the_rest(clusters):
-    scans = [wire.encode(clouds.scan(clusters * 5, stamp=stamp)) for stamp in range(60)]
-    with Live("latency_budget_ms:=10", outputs=["objects"]) as node:
+    scans = [wire.encode(clouds.scan([points[:30] for points in clusters] * 6, stamp=stamp)) for stamp in range(60)]
+    with Live("latency_budget_ms:=2", outputs=["objects"]) as node:
+        node.process.send_signal(signal.SIGSTOP)  # so that scans pile up however fast this machine is
         for raw in scans:
             node.send(raw)
+        node.process.send_signal(signal.SIGCONT)
         node.until(lambda: 59 in stamps(node))
         counts = node.counts()
-        assert int(counts["dropped"]) == 60 - len(stamps(node)) > 0
+        assert int(counts["dropped"]) == 60 - len(stamps(node)) > 30
         assert stamps(node) == sorted(stamps(node))
         assert "overloaded" in node.statuses[-1].message
-        assert "over the budget of 10 ms" in node.statuses[-1].message
+        assert "over the budget of 2 ms" in node.statuses[-1].message
 
 
 def test_the_backlog_drops_only_overdue_whole_scans_of_the_same_frame(car):

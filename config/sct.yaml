@@ -24,6 +24,8 @@
     segment: false
     sensor_height: 1.73
     cluster_tolerance: 0.5
+    # Points nearer than this are the vehicle's own body.
+    min_range: 0.0
 
     # Seconds for which the markers of a one-cluster message show.
     marker_lifetime: 0.2

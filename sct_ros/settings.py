@@ -28,6 +28,9 @@ class PipelineSettings(Settings, frozen=True):
     gravity_frame: Annotated[str, Meta(description="a TF frame whose z is up, from which up is looked up")] = ""
     segment: Annotated[bool, Meta(description="take raw scans: remove the ground and cluster the rest")] = False
     sensor_height: Annotated[float, Meta(gt=0, le=50, description="metres above the ground, for segment")] = 1.73
+    min_range: Annotated[
+        float, Meta(ge=0, le=50, description="metres within which points are the vehicle's own body, for segment")
+    ] = 0.0
     cluster_tolerance: Annotated[
         float, Meta(ge=0.05, le=3, description="the gap in metres that parts two clusters, for segment")
     ] = 0.5

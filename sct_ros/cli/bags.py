@@ -20,7 +20,7 @@ def evaluate(arguments: Namespace) -> int:
     for line in [*metrics["warnings"], *(f"{name} failed: {why}" for name, why in metrics["failed"].items())]:
         _log.warning(line)
     for key, name in report.FIGURES.items():
-        if key in metrics:
+        if key in metrics and (metrics[key] or isinstance(metrics[key], float)):  # a count of 0 says nothing
             print(f"{name:<24}{metrics[key]:>10,}")
     print("found: " + ", ".join(f"{count:,} {name}" for name, count in metrics["found"].items()))
     print(f"report: {arguments.out / fleet.REPORT}")

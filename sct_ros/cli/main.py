@@ -105,7 +105,7 @@ def parser() -> argparse.ArgumentParser:
 
     sub = command("demo", "bags.demo", "send a simulated street to the real node")
     sub.add_argument("--model", default="lidar")
-    sub.add_argument("--seed", type=whole, default=0)
+    sub.add_argument("--seed", type=whole, default=2)
     sub.add_argument("--picture", type=Path, default=Path("demo.png"), metavar="PNG")
     return top
 

@@ -19,20 +19,22 @@ MAX_RANGE = 300.0  # metres from the sensor; points beyond are left out
 class Segmenter:
     """Takes points in the sensor's frame. Each scan is cut on its own, so replay in any order gives the same."""
 
-    def __init__(self, sensor_height: float = 1.73, tolerance: float = 0.5) -> None:
+    def __init__(self, sensor_height: float = 1.73, tolerance: float = 0.5, min_range: float = 0.0) -> None:
         self._patchwork = require("pypatchworkpp", "segment")
         self._settings = self._patchwork.Parameters()
         self._settings.sensor_height = sensor_height
         self._settings.enable_RNR = False  # it needs intensities on KITTI's scale
         self._settings.min_range, self._settings.max_range = 1.0, 100.0
-        self._tolerance = tolerance
+        self._tolerance, self._min_range = tolerance, min_range
 
     def __call__(self, points: np.ndarray, up: np.ndarray | None = None) -> np.ndarray:
         """A cluster id for each of the finite (n, 3) points: -1 for the ground and for specks."""
         level = points if up is None else points @ level_frame(up)
-        standing = np.einsum("pi,pi->p", level, level) < MAX_RANGE**2
+        squared = np.einsum("pi,pi->p", level, level)
+        standing = squared < MAX_RANGE**2
         if standing.mean() < 0.5:
             raise CloudError(f"most points are over {MAX_RANGE:g} m from the origin: segment needs the sensor's frame")
+        standing &= squared >= self._min_range**2
         with _quiet():
             ground = self._patchwork.patchworkpp(self._settings)
         ground.estimateGround(np.asfortranarray(level, np.float32))

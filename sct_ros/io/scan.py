@@ -55,7 +55,7 @@ class ScanReader:
         if settings.segment:
             from sct_ros.geometry.segmentation import Segmenter
 
-            self._segmenter = Segmenter(settings.sensor_height, settings.cluster_tolerance)
+            self._segmenter = Segmenter(settings.sensor_height, settings.cluster_tolerance, settings.min_range)
 
     def id_field(self, cloud: Cloud) -> str | None:
         if self._segmenter:

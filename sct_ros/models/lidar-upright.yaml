@@ -14,3 +14,6 @@ schedule:
   learning_rate: 0.004
   validate_every: 4000
   heading_weights: {pedestrian: 0.4}
+tuning:
+  prior: {background: 2.05}  # a street has more background than the training mix
+  screen_loss: 0.001

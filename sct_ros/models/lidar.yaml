@@ -14,5 +14,5 @@ schedule:
   validate_every: 3400
   heading_weights: {pedestrian: 0.4}
 tuning:
-  prior: {background: 1.35}  # a street has more background than the training mix
-  screen_loss: 0.005
+  prior: {background: 1.3}  # a street has more background than the training mix
+  screen_loss: 0.009

@@ -119,5 +119,6 @@ def test_up_follows_the_tf_tree_at_the_clouds_time():
 def test_segment_takes_tiny_clouds_but_not_map_coordinates(count):
     points = np.random.default_rng(0).normal(3, 0.1, (count, 3))
     assert read(clouds.lone(points), segment=True).clusters.counts.tolist() == ([40] if count == 40 else [])
+    assert not len(read(clouds.lone(points), segment=True, min_range=6).ids)
     with pytest.raises(CloudError, match="the sensor's frame"):
         read(clouds.lone(points + 5e5), segment=True)

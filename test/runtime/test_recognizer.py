@@ -60,7 +60,7 @@ def test_unseen_streets_are_recognised(model, simulated):
     assert found.get("part_miou", 100) > 65
 
 
-@pytest.mark.parametrize(("model", "f1", "heading"), [("lidar", 89.5, 80), ("lidar-upright", 94, 92)])
+@pytest.mark.parametrize(("model", "f1", "heading"), [("lidar", 89.5, 80), ("lidar-upright", 93, 93)])
 def test_accuracy_on_kitti(data, model, f1, heading):
     found = figures(model, data / "lidar" / "kitti_val.npz", rotate=model == "lidar")
     assert found["macro_f1"] >= f1

@@ -16,3 +16,6 @@ schedule:
   steps: 9000
   learning_rate: 0.005
   validate_every: 3000
+tuning:  # real streets have more background, and more doubtful headings, than simulated ones
+  prior: {background: 1.8}
+  flips: 0.003

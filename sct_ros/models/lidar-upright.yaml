@@ -15,5 +15,5 @@ schedule:
   validate_every: 4000
   heading_weights: {pedestrian: 0.4}
 tuning:
-  prior: {background: 2.05}  # a street has more background than the training mix
-  screen_loss: 0.001
+  prior: {background: 2.2}  # a street has more background than the training mix
+  screen_loss: 0.0015

@@ -1,5 +1,6 @@
 """What drivers and segmenters send, against one real node."""
 
+import csv
 import json
 from pathlib import Path
 
@@ -12,9 +13,11 @@ from vision_msgs.msg import Detection3DArray
 from visualization_msgs.msg import Marker, MarkerArray
 
 from sct_ros import Trust
+from sct_ros.cli.main import main
 from sct_ros.geometry.rotations import matrices
 from sct_ros.io import wire
-from sct_ros.io.cloud import read_cloud
+from sct_ros.io.bags import Bag
+from sct_ros.io.cloud import decode_cloud, read_cloud
 
 TYPE_HASH = "RIHS01_793f5eab9595ac1c0da07873cc859db42eae51f0ee76056db8562515d830e018"
 
@@ -178,12 +181,9 @@ def test_a_burst_of_one_cluster_messages_loses_none(node, clusters, expected):
     assert all(marker.action == Marker.ADD and marker.lifetime.nanosec for marker in markers)
 
 
-def test_the_real_bag_at_10_hz_is_answered_as_the_api_answers(data, lidar):
-    from sct_ros.io.bags import Bag
-    from sct_ros.io.cloud import decode_cloud
-
+def test_the_real_bag_at_10_hz_is_answered_as_the_api_and_replay_answer(data, lidar, tmp_path):
     scans = [message.data for message in Bag(data / "lidar" / "street_bag").messages(["/clusters"])]
-    with Live(outputs=["objects"]) as live:
+    with Live("latency_budget_ms:=1000", outputs=["objects"]) as live:
         for raw in scans:
             live.send(raw)
             live.pause(0.1)
@@ -193,3 +193,8 @@ def test_the_real_bag_at_10_hz_is_answered_as_the_api_answers(data, lidar):
         xyz, ids = np.stack([cloud.column(axis) for axis in "xyz"], axis=1), cloud.column("cluster_id")
         assert objects.header == cloud.header
         assert_same(objects, lidar([xyz[ids == number] for number in np.unique(ids)]))
+
+    assert main(["eval", str(data / "lidar" / "street_bag"), "--out", str(tmp_path)]) == 0
+    replayed = csv.DictReader((tmp_path / "street_bag" / "objects.csv").read_text().splitlines())
+    live_labels = [d.results[0].hypothesis.class_id for objects in live.answers("objects") for d in objects.detections]
+    assert [row["label"] for row in replayed] == live_labels

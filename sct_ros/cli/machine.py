@@ -1,19 +1,22 @@
 """`sct bench` and `sct gpu-check`."""
 
+import itertools
 import resource
 from argparse import Namespace
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 
 from sct_ros.bundle.archive import Bundle, shipped_names
 from sct_ros.datasets.metrics import axis_angles
-from sct_ros.errors import BackendError, SctError
+from sct_ros.errors import BackendError, SctError, require
 from sct_ros.evaluation.timing import scans_of, street_clusters, time_recognizer
 from sct_ros.geometry.clusters import Clusters
 from sct_ros.runtime.recognizer import Recognizer
 from sct_ros.runtime.selfcheck import self_check
+from sct_ros.runtime.trt.api import Gpu, TensorRt
 
 _CANDIDATES = (("onnxruntime", "auto"), ("torch", "auto"), ("tensorrt", "fp32"), ("tensorrt", "fp16"))
 _AGREEMENT = 0.98  # share of clusters that must keep the CPU's label, and its frame within 2 degrees
@@ -27,38 +30,38 @@ def bench(arguments: Namespace) -> None:
 
 
 def gpu_check(_: Namespace) -> int:
-    """Fails if a back end is wrong, or if none ran on a GPU."""
+    """Fails if a back end that this machine has is wrong, or if none ran on a GPU."""
     pool, wrong, on_gpu = street_clusters(), False, False
-    for model in shipped_names():
-        for backend, precision in _CANDIDATES:
-            print(f"\n{model}, {backend}" + (f" {precision}" if backend == "tensorrt" else ""))
-            try:
-                recognizer = Recognizer.load(model, backend, precision=precision)
-            except SctError as error:
-                print(f"  not run: {error}")
-                wrong |= "is refused" in str(error) or "could not build" in str(error) or "refuses" in str(error)
-                continue
-            try:
+    for model, (backend, precision) in itertools.product(shipped_names(), _CANDIDATES):
+        print(f"\n{model}, {backend}" + (f" {precision}" if backend == "tensorrt" else ""))
+        if why := _absent(backend):
+            print(f"  not run: {why}")
+            continue
+        try:
+            with closing(Recognizer.load(model, backend, precision=precision)) as recognizer:
                 print(f"  {recognizer.backend.name} {recognizer.backend.note}")
                 _compare(recognizer, model, pool)
                 _latencies(recognizer, pool, (1, 32, 190, 1000))
                 on_gpu |= recognizer.backend.name in ("tensorrt", "torch (cuda)")
-            except BackendError as error:
-                print(f"  FAILED: {error}")
-                wrong = True
-            finally:
-                recognizer.close()
-    print(
-        "\n"
-        + (
-            "A back end failed."
-            if wrong
-            else "Every back end that ran agrees."
-            if on_gpu
-            else "No back end ran on a GPU."
-        )
-    )
+        except SctError as error:
+            print(f"  FAILED: {error}")
+            wrong = True
+    verdict = "Every back end that ran agrees." if on_gpu else "No back end ran on a GPU."
+    print("\n" + ("A back end failed." if wrong else verdict))
     return int(wrong or not on_gpu)
+
+
+def _absent(backend: str) -> str:
+    """What this machine lacks for a back end, or nothing."""
+    try:
+        if backend == "tensorrt":
+            Gpu()
+            TensorRt()
+        elif backend == "torch":
+            require("sct_ros.networks.export", "train")
+    except SctError as error:
+        return str(error)
+    return ""
 
 
 def _compare(recognizer: Recognizer, model: str, pool: list[np.ndarray]) -> None:

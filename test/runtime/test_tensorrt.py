@@ -237,3 +237,6 @@ def test_gpu_check_runs_every_back_end(gpu, monkeypatch, capsys, clusters):
     monkeypatch.setattr(machine, "scans_of", lambda pool, size, count: [pool[:size]])
     assert main(["gpu-check"]) == 0
     assert capsys.readouterr().out.count("two threads at once: the same results") == 4
+    monkeypatch.setattr(gpu.trt.Runtime, "deserialize_cuda_engine", lambda self, content: None)
+    assert main(["gpu-check"]) == 1
+    assert capsys.readouterr().out.count("FAILED: TensorRT cannot load") == 2

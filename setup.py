@@ -15,7 +15,7 @@ extras = {
 }
 extras["simulate"] = ["embreex", *extras["segment"]]
 extras["demo"] = extras["simulate"] + extras["eval"]
-extras["train"] = ["torch>=2.9,<2.15", "onnx>=1.14", "safetensors"]
+extras["train"] = ["torch>=2.9,<2.15", "onnx>=1.14", "safetensors", "h5py"]
 extras["all"] = extras["demo"] + extras["files"]  # all that a laptop needs to judge recordings
 
 
@@ -30,7 +30,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
-    package_data={NAME: ["py.typed", "models/*", "datasets/*.npz", "ros/*.xml", "evaluation/*.j2"]},
+    package_data={NAME: ["py.typed", "models/*", "datasets/*.npz", "ros/*.xml", "evaluation/*.j2", "papers/*.yaml"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),

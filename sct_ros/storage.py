@@ -71,6 +71,7 @@ def _choices(kind: type, location: str) -> list[str]:
         node = next(field.type for field in node.fields if field.name == key)
         node = getattr(node, "type", node)  # past a description
         node = getattr(node, "item_type", node)
+        node = getattr(node, "types", [node])[0]  # past `| None`
     return [field.name for field in node.fields] if hasattr(node, "fields") else list(map(str, node.values))
 
 

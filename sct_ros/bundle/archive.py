@@ -11,11 +11,11 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from sct_ros.bundle.manifest import MAIN, PARTS, SCREEN, Manifest
+from sct_ros.bundle.manifest import Manifest, upgraded
 from sct_ros.errors import FileError, suggest
 from sct_ros.storage import atomic, check_version, convert, reading
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUFFIX = ".sct"
 SHIPPED = Path(__file__).parents[1] / "models"
 MAX_BYTES = 1 << 30
@@ -48,9 +48,8 @@ class Bundle:
                 raise ValueError("it unpacks to over 1 GiB")
             described = json.loads(archive.read("manifest.json"))
             check_version(path, described["format_version"], FORMAT_VERSION)
-            manifest = convert(described, Manifest, path)
-            wanted = {SCREEN: manifest.architecture.screen, MAIN: True, PARTS: manifest.architecture.parts}
-            graphs = {name: archive.read(f"{name}.onnx") for name, present in wanted.items() if present}
+            manifest = convert(upgraded(described) | {"format_version": FORMAT_VERSION}, Manifest, path)
+            graphs = {name: archive.read(f"{name}.onnx") for name in manifest.architecture.graphs}
             reference = dict(np.load(io.BytesIO(archive.read("reference.npz")), allow_pickle=False))
             return cls(
                 manifest, graphs, archive.read("weights.safetensors"), archive.read("recipe.yaml").decode(), reference

@@ -1,10 +1,13 @@
 """What a bundle says about its model."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
+import numpy as np
 from msgspec import Meta
+from msgspec.structs import force_setattr
 
-from sct_ros.geometry.cat import Anchors
+from sct_ros.geometry.cat import Anchors, Canonical, canonicalize
+from sct_ros.geometry.clusters import Clusters
 from sct_ros.storage import Settings
 
 BACKGROUND, UNKNOWN = "background", "unknown"
@@ -13,21 +16,40 @@ SCREEN, MAIN, PARTS = "screen", "main", "parts"  # the graphs that a bundle may 
 Name = Annotated[str, Meta(pattern=r"^\w[\w.-]*$")]  # it becomes part of file names
 Positive = Annotated[int, Meta(gt=0)]
 SampleSize = Annotated[int, Meta(ge=8, le=2048)]
+Canonicalizer = Literal["none", "tnet", "dr", "cat", "cat-fa-paper", "cat-fa", "rtn"]
+Backbone = Literal["light", "patches", "pointnet", "pointnet2", "dgcnn", "spidercnn"]
+
+UP = np.array([0.0, 0.0, 1.0])
+PUBLISHED_WIDTH = 64
+
+
+class Rtn(Settings, frozen=True):
+    interval: Annotated[int, Meta(ge=10, le=90)] = 30  # degrees between the cells of the grid
+    branches: Literal["both", "global", "local"] = "both"
+
+    def __post_init__(self) -> None:
+        if 180 % self.interval:
+            raise ValueError("the interval must divide 180 degrees")
 
 
 class Architecture(Settings, frozen=True):
     """Pre-processing and network: all that is needed to rebuild a model around its weights."""
 
-    labels: Annotated[tuple[str, ...], Meta(min_length=2, max_length=250)]
+    labels: Annotated[tuple[str, ...], Meta(min_length=1, max_length=250)]
     parts: dict[str, tuple[str, ...]] = {}  # the parts that each class has
     upright: bool = False
-    anchors: Anchors = "moments"
+    canonicalizer: Canonicalizer = "cat-fa"
+    anchors: Anchors | None = None  # CAT's; the default is the paper's for `cat` and `cat-fa-paper`, else `moments`
+    rtn: Rtn = Rtn()
+    backbone: Backbone = "light"
+    unit_sphere: bool = False  # whether the networks are kept from knowing a cluster's size
     sizes: Annotated[tuple[SampleSize, ...], Meta(min_length=1)] = (32, 96)
-    alignment: Literal["staged", "paper"] = "staged"
-    width: Annotated[int, Meta(ge=8, multiple_of=4)] = 64
+    width: Annotated[int, Meta(ge=8, multiple_of=4)] = PUBLISHED_WIDTH
     screen: bool = True
 
     def __post_init__(self) -> None:
+        if self.anchors is None:
+            force_setattr(self, "anchors", "extremes" if self.canonicalizer in ("cat", "cat-fa-paper") else "moments")
         if len(set(self.labels)) < len(self.labels) or UNKNOWN in self.labels:
             raise ValueError(f"labels must differ from each other and from {UNKNOWN!r}")
         if list(self.sizes) != sorted(set(self.sizes)):
@@ -36,6 +58,37 @@ class Architecture(Settings, frozen=True):
             raise ValueError(f"the screen settles {BACKGROUND!r}: add that label, or set screen to false")
         if self.parts and set(self.parts) != set(self.labels) - {BACKGROUND}:
             raise ValueError(f"parts needs an entry for each label but {BACKGROUND!r}")
+        if len(self.part_names) > 255:
+            raise ValueError("a model can have 254 parts at most")
+
+    @property
+    def invariant(self) -> bool:
+        """Whether turning a cluster cannot change what the networks see."""
+        return self.canonicalizer not in ("none", "tnet", "rtn")
+
+    @property
+    def oriented(self) -> bool:
+        """Whether the model finds an object's own frame and box."""
+        return self.canonicalizer in ("cat-fa-paper", "cat-fa", "rtn")
+
+    @property
+    def graphs(self) -> list[str]:
+        """Other backbones than the light one give the parts of their sample in the main graph."""
+        wanted = {SCREEN: self.screen, MAIN: True, PARTS: self.parts and self.backbone == "light"}
+        return [name for name, present in wanted.items() if present]
+
+    @property
+    def centres(self) -> int:
+        """How many farthest points the backbone wants at the start of a sample."""
+        return min({"pointnet2": 512, "patches": 128}.get(self.backbone, 0), self.sizes[0] // 2)
+
+    def scaled(self, *published: int) -> list[int]:
+        """The widths of layers in this model."""
+        return [max(4, width * self.width // PUBLISHED_WIDTH) for width in published]
+
+    def canonicalize(self, clusters: Clusters, up: np.ndarray = UP) -> Canonical:
+        anchors = self.anchors if self.invariant else None
+        return canonicalize(clusters, anchors, up if self.upright else None, self.unit_sphere)
 
     @property
     def part_names(self) -> tuple[str, ...]:
@@ -46,6 +99,17 @@ class Architecture(Settings, frozen=True):
     def part_table(self) -> list[list[bool]]:
         """For each label, whether it has each part."""
         return [[name in self.parts.get(label, (BACKGROUND,)) for name in self.part_names] for label in self.labels]
+
+
+def upgraded(stored: Any) -> Any:
+    """A manifest or recipe as plain data, in today's keys. Format 1 chose between two canonicalizers by `alignment`."""
+    architecture = stored.get("architecture") if isinstance(stored, dict) else None
+    if not isinstance(architecture, dict) or "alignment" not in architecture or "canonicalizer" in architecture:
+        return stored
+    architecture = {"anchors": "moments"} | architecture
+    alignment = architecture.pop("alignment")
+    architecture["canonicalizer"] = {"staged": "cat-fa", "paper": "cat-fa-paper"}.get(str(alignment), alignment)
+    return stored | {"architecture": architecture}
 
 
 class Calibration(Settings, frozen=True):

@@ -10,6 +10,7 @@ from sct_ros.cli.options import read_settings
 from sct_ros.datasets import importers
 from sct_ros.datasets.kitti import from_kitti
 from sct_ros.datasets.objects import ObjectSet
+from sct_ros.datasets.shapes import SPLITS, load_benchmark
 from sct_ros.datasets.simulated import simulated_set
 from sct_ros.errors import FileError
 from sct_ros.settings import BagSettings
@@ -29,6 +30,13 @@ def folders(arguments: Namespace) -> None:
 
 def simulate(arguments: Namespace) -> None:
     _make(arguments, lambda: simulated_set(arguments.seed, arguments.scans))
+
+
+def shapes(arguments: Namespace) -> None:
+    paths = {split: _free(arguments.out / f"{arguments.name}_{split}.npz", arguments.overwrite) for split in SPLITS}
+    for split, objects in load_benchmark(arguments.name, arguments.root).items():
+        objects.save(paths[split])
+        _describe(paths[split], objects)
 
 
 def split(arguments: Namespace) -> None:

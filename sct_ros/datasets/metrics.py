@@ -113,6 +113,7 @@ class Tally:
             return figures
         common = [row["f1"] for row in classes.values() if row["support"] >= MACRO_SUPPORT]
         figures["accuracy"] = 100 * sum(self.confusion[name, name] for name in classes) / scored
+        figures["class_accuracy"] = np.mean([row["recall"] for row in classes.values() if row["support"]]).item()
         figures["macro_f1"] = np.mean(common or [row["f1"] for row in classes.values() if row["support"]]).item()
         background = classes.get(BACKGROUND, {}).get("support", 0)
         if background:

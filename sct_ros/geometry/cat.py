@@ -29,18 +29,29 @@ class Canonical:
     order: np.ndarray
     features: np.ndarray  # what a sample of the points would lose: count, bounds and spread
     judgeable: np.ndarray
+    unit: np.ndarray  # metres in one unit of what the networks take and give
 
-    def sample_index(self, rows: np.ndarray, size: int) -> np.ndarray:
-        return self.order[self.local.starts[rows, None] + sampling.pick(self.local.counts[rows], size)]
+    def sample_index(self, rows: np.ndarray, size: int, centres: int = 0) -> np.ndarray:
+        """`size` points of each of the clusters `rows`. The first `centres` are a farthest point sample of them."""
+        index = self.order[self.local.starts[rows, None] + sampling.pick(self.local.counts[rows], size)]
+        if not centres:
+            return index
+        return np.take_along_axis(index, sampling.farthest_first(self.local.xyz.take(index, axis=1), centres), 1)
 
-    def inputs(self, rows: np.ndarray, size: int) -> dict[str, np.ndarray]:
-        """What a network takes for the clusters `rows`, resampled to `size` points."""
-        points = self.local.xyz.take(self.sample_index(rows, size), axis=1)
+    def inputs(self, rows: np.ndarray, size: int, centres: int = 0) -> dict[str, np.ndarray]:
+        """What a network takes for the clusters `rows`."""
+        return self.inputs_at(rows, self.sample_index(rows, size, centres))
+
+    def inputs_at(self, rows: np.ndarray, index: np.ndarray) -> dict[str, np.ndarray]:
+        points = self.local.xyz.take(index, axis=1)
+        points /= self.unit[rows, None]
         return {"points": np.ascontiguousarray(points.transpose(1, 2, 0)), "features": self.features[rows]}
 
 
-def canonicalize(clusters: Clusters, anchors: Anchors, up: np.ndarray | None = None) -> Canonical:
-    """CAT of finite, non-empty clusters. Given a unit `up`, frames only turn about it."""
+def canonicalize(
+    clusters: Clusters, anchors: Anchors | None, up: np.ndarray | None = None, unit_sphere: bool = False
+) -> Canonical:
+    """CAT of finite, non-empty clusters. Given a unit `up`, frames only turn about it; without anchors, not at all."""
     origin = clusters.mean(clusters.xyz)  # equation 11, in float64: map coordinates lose centimetres in float32
     centred = Clusters(clusters.xyz - clusters.spread(origin), clusters.counts)
     squared = np.einsum("ip,ip->p", centred.xyz, centred.xyz)
@@ -48,7 +59,9 @@ def canonicalize(clusters: Clusters, anchors: Anchors, up: np.ndarray | None = N
     order = sampling.rank(centred, squared, largest)
     covariance = _covariance(centred)
 
-    if anchors == "moments":
+    if anchors is None:
+        frame = np.tile(np.eye(3) if up is None else level_frame(up), (len(clusters), 1, 1))
+    elif anchors == "moments":
         frame = _moment_frames(covariance, centred.reduce(np.add, centred.xyz * squared).T, up)
     else:
         frame = _extreme_frames(centred, order, up)
@@ -57,9 +70,11 @@ def canonicalize(clusters: Clusters, anchors: Anchors, up: np.ndarray | None = N
     low, high = local.bounds()
     spread = np.sqrt(np.maximum((frame * (covariance @ frame)).sum(1), 0))
     count = np.log(np.minimum(clusters.counts, FULL_COUNT) / 64)[:, None]
-    features = np.hstack([count, np.arcsinh(low), np.arcsinh(high), np.log(high - low + 0.05), np.log(spread + 0.01)])
+    unit = np.sqrt(largest).clip(MIN_RADIUS).astype(np.float32) if unit_sphere else np.ones_like(low[:, 0])
+    least, most, spread = (lengths / unit[:, None] for lengths in (low, high, spread))
+    features = [count, np.arcsinh(least), np.arcsinh(most), np.log(most - least + 0.05), np.log(spread + 0.01)]
     judgeable = (clusters.counts >= MIN_POINTS) & (largest > MIN_RADIUS**2)
-    return Canonical(origin.T, frame, local, low, high, order, features.astype(np.float32), judgeable)
+    return Canonical(origin.T, frame, local, low, high, order, np.hstack(features).astype(np.float32), judgeable, unit)
 
 
 def _covariance(centred: Clusters) -> np.ndarray:

@@ -1,9 +1,13 @@
 """Batches of rotations and directions."""
 
+from typing import Literal
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sct_ros.errors import CloudError
+
+Turning = Literal["none", "z", "any"]  # the papers' SO(0) or NR, SO(1), and SO(3) or AR
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
@@ -48,6 +52,13 @@ def level_frame(up: np.ndarray) -> np.ndarray:
 def about_z(angles: np.ndarray) -> np.ndarray:
     cos, sin, zero = np.cos(angles), np.sin(angles), np.zeros_like(angles)
     return np.stack([cos, -sin, zero, sin, cos, zero, zero, zero, zero + 1], axis=-1).reshape(*angles.shape, 3, 3)
+
+
+def random_turns(rng: np.random.Generator, count: int, turning: Turning) -> np.ndarray:
+    """Uniform over the rotations that `turning` allows."""
+    if turning == "any":
+        return matrices(rng.normal(size=(count, 4)))
+    return about_z(rng.uniform(0, 2 * np.pi, count) if turning == "z" else np.zeros(count))
 
 
 def quaternions(rotations: np.ndarray) -> np.ndarray:

@@ -32,6 +32,27 @@ def pick(counts: np.ndarray, size: int) -> np.ndarray:
     return np.where(counts <= size, step * counts // size, step + ((counts - size) * outward).astype(np.intp))
 
 
+def farthest_first(points: np.ndarray, count: int) -> np.ndarray:
+    """An order for samples of shape (3, clusters, size) whose every start, up to `count`, is a farthest point sample.
+
+    It begins with the last point, which is the farthest from the barycentre.
+    """
+    _, clusters, size = points.shape
+    squared = np.einsum("icp,icp->cp", points, points)[None]
+    ones, rows = np.ones_like(squared), np.arange(clusters)
+    left = np.concatenate([-2 * points, ones, squared]).transpose(1, 2, 0)[:, :, None]
+    right = np.concatenate([points, squared, ones]).transpose(1, 0, 2)
+    nearest, chosen = np.full((clusters, size), np.inf, points.dtype), np.full(clusters, size - 1)
+    order = np.empty((clusters, size), np.intp)
+    for step in range(count):
+        order[:, step] = chosen
+        np.minimum(nearest, (left[rows, chosen] @ right)[:, 0], out=nearest)
+        nearest[rows, chosen] = -np.inf
+        chosen = nearest.argmax(1)
+    order[:, count:] = np.nonzero(nearest > -np.inf)[1].reshape(clusters, -1)
+    return order
+
+
 def buckets(counts: np.ndarray, sizes: Sequence[int]) -> Iterator[tuple[int, np.ndarray]]:
     """Each sample size in use, with the clusters for which it is the smallest that holds every point."""
     bucket = np.searchsorted(sizes[:-1], counts)

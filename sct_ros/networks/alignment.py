@@ -1,32 +1,19 @@
-"""Frame Alignment: from CAT's frame towards the object's own (SCT, section III-C).
-
-An aligner returns a frame, a state for the backbone and what its loss needs.
-"""
+"""Frame Alignment: from CAT's frame towards the object's own (SCT, section III-C)."""
 
 import math
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from sct_ros.bundle.manifest import Architecture
-from sct_ros.networks.layers import CHANNELS, Look, Turn, radius
+from sct_ros.networks.aligners import Aligned, Aligner, Pose
+from sct_ros.networks.dense import Regressor
+from sct_ros.networks.layers import CHANNELS, Look, Turn, describe, radius
 from sct_ros.networks.rotations import about, choose, from_up, unit
 
 HEADING_BINS = 12
 _BIN = 2 * math.pi / HEADING_BINS
-
-
-class Pose(NamedTuple):
-    """The true rotation in CAT's frame, and how much its up and its heading count in the loss."""
-
-    rotation: Tensor
-    up_weight: Tensor
-    heading_weight: Tensor
-
-
-Aligned = tuple[Tensor, Tensor, dict[str, Tensor]]
 
 
 class ContourEncoding(nn.Module):
@@ -40,20 +27,22 @@ class ContourEncoding(nn.Module):
         return points + self.layers(points).transpose(1, 2).softmax(2).transpose(1, 2)
 
 
-class PaperAlignment(nn.Module):
+class PaperAlignment(Aligner):
     """The published recipe: points in the unit sphere, three Euler angles, a lightly weighted loss."""
 
     WEIGHT = 0.01  # lambda, equation 33
 
     def __init__(self, architecture: Architecture) -> None:
-        super().__init__()
+        super().__init__(architecture)
         width = architecture.width
-        self.recalled = 0
-        self.upright = architecture.upright
         self.contour = ContourEncoding(width)
-        self.regression = Look(3, (width, 2 * width, 4 * width), 4 * width, 0, angles=3)
+        self.regression: nn.Module
+        if architecture.backbone == "light":  # the published PointNet would cost many times what that backbone does
+            self.regression = Look(3, (width, 2 * width, 4 * width), 4 * width, 0, angles=3)
+        else:
+            self.regression = Regressor(architecture, 3, angles=3)
 
-    def forward(self, points: Tensor, described: Tensor, features: Tensor) -> Aligned:
+    def forward(self, points: Tensor, described: Tensor | None, features: Tensor) -> Aligned:
         angles = self.regression(self.contour(points / radius(points)), features)[0]["angles"]  # equations 29, 30
         frame = about(2, angles[:, 2])
         if not self.upright:
@@ -61,23 +50,25 @@ class PaperAlignment(nn.Module):
         return frame, features[:, :0], {"frame": frame}
 
     def loss(self, raw: dict[str, Tensor], truth: Pose) -> Tensor:
-        return self.WEIGHT * truth.heading_weight * (raw["frame"] - truth.rotation).flatten(1).norm(dim=1)
+        return truth.heading_weight * (raw["frame"] - truth.rotation).flatten(1).norm(dim=1)  # equation 32
 
 
-class StagedAlignment(nn.Module):
+class StagedAlignment(Aligner):
     """Find up, then look again for the heading. Each is a choice among bins plus a residual.
 
     A plain regression averages between rival answers, such as front and back; a choice commits to one.
     """
+
+    WEIGHT = 0.5
 
     axes: Tensor
     across: Tensor
     bins: Tensor
 
     def __init__(self, architecture: Architecture) -> None:
-        super().__init__()
+        super().__init__(architecture)
         width = architecture.width
-        self.upright, self.recalled = architecture.upright, 5 * width // 2
+        self.recalled, self.centres = 5 * width // 2, architecture.centres or None
         # Two looks share the work that an upright model spends on one.
         widths = (width * 3 // 4, width, 2 * width) if self.upright else (width // 2, width * 3 // 4, width * 3 // 2)
         self.contour, self.seen_from = ContourEncoding(width // 4), Turn()
@@ -89,7 +80,10 @@ class StagedAlignment(nn.Module):
         self.register_buffer("across", self.axes[[1, 0, 0, 1, 0, 0]], persistent=False)
         self.register_buffer("bins", torch.arange(HEADING_BINS) * _BIN, persistent=False)
 
-    def forward(self, points: Tensor, described: Tensor, features: Tensor) -> Aligned:
+    def forward(self, points: Tensor, described: Tensor | None, features: Tensor) -> Aligned:
+        if described is None:
+            points = points[:, : self.centres]
+            described = describe(points)
         contoured = torch.cat([self.contour(points), described[..., 3:]], 2)
         if self.upright:
             raw, state = self.heading(contoured, features)
@@ -129,6 +123,3 @@ class StagedAlignment(nn.Module):
 
 def _mean_where(mask: Tensor, values: Tensor) -> Tensor:
     return (mask * values).sum(1) / mask.sum(1).clamp_min(1)
-
-
-ALIGNERS: dict[str, type[StagedAlignment | PaperAlignment]] = {"staged": StagedAlignment, "paper": PaperAlignment}

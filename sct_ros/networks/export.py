@@ -17,7 +17,9 @@ OPSET = 17
 
 def save_weights(model: nn.Module) -> bytes:
     """In float16, which halves a bundle. Export from `load_weights` of these, so that graphs and weights agree."""
-    return safetensors.torch.save({name: tensor.cpu().half() for name, tensor in model.state_dict().items()})
+    state = {name: tensor.cpu() for name, tensor in model.state_dict().items()}
+    statistics = ("running_var", "num_batches_tracked")  # these may pass what float16 holds
+    return safetensors.torch.save({name: t if name.endswith(statistics) else t.half() for name, t in state.items()})
 
 
 def load_weights(weights: bytes) -> dict[str, torch.Tensor]:
@@ -41,7 +43,7 @@ def to_onnx(network: nn.Module, inputs: Tensors) -> bytes:
         warnings.simplefilter("ignore")  # the tracing exporter is deprecated, but it alone writes opset 17 directly
         outputs = network.eval()(*example)
         axes = {name: {0: "batch"} for name in [*inputs, *outputs]}
-        for name in ("points", *(name for name, value in outputs.items() if value.ndim == 3 and name == "logits")):
+        for name in ("points", *(name for name, value in outputs.items() if value.ndim == 3 and name != "rotation")):
             axes[name][1] = "count"
         torch.onnx.export(
             network,
@@ -54,6 +56,9 @@ def to_onnx(network: nn.Module, inputs: Tensors) -> bytes:
             dynamo=False,
         )
     model = onnx.load_from_string(graph.getvalue())
+    for name in [name for name in inputs if name not in {value.name for value in model.graph.input}]:
+        shape = ["batch", *inputs[name].shape[1:]]  # the exporter drops what is unused, but back ends bind them all
+        model.graph.input.append(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape))
     onnx.checker.check_model(model)
     assert [(entry.domain, entry.version) for entry in model.opset_import] == [("", OPSET)]
-    return graph.getvalue()
+    return bytes(model.SerializeToString())

@@ -1,7 +1,7 @@
 """Building blocks.
 
-The FP16 conversion finds its layers by module name: whatever lies under an `encoder`, a `trunk` or a `field`
-may lose precision, and all else (neighbourhoods, rotations, outputs) stays in float32.
+The FP16 conversion finds its layers by module name: whatever lies under an `encoder`, a `trunk` or a `field`,
+or in an `Mlp`, may lose precision, and all else (neighbourhoods, rotations, outputs) stays in float32.
 """
 
 import itertools
@@ -14,8 +14,17 @@ from sct_ros.geometry.cat import FEATURES
 CHANNELS = 19  # of `describe`
 
 
-def mixed_precision(like: Tensor, enabled: bool) -> torch.autocast:
-    return torch.autocast(like.device.type, torch.bfloat16, enabled=enabled)
+class Mixable(nn.Module):
+    """A module whose wide layers train in bfloat16 once `mixed` is set."""
+
+    mixed = False
+
+    def mixed_precision(self, like: Tensor) -> torch.autocast:
+        return torch.autocast(like.device.type, torch.bfloat16, enabled=self.mixed and self.training)
+
+
+def full_precision(like: Tensor) -> torch.autocast:
+    return torch.autocast(like.device.type, enabled=False)
 
 
 def pool(points: Tensor) -> Tensor:
@@ -29,6 +38,11 @@ def radius(points: Tensor) -> Tensor:
     return (points * points).sum(2, keepdim=True).amax(1, keepdim=True).sqrt() + 1e-3
 
 
+def outer(a: Tensor, b: Tensor) -> Tensor:
+    """Of vectors along the first axis."""
+    return (a[:, None] * b[None]).flatten(0, 1)
+
+
 def describe(points: Tensor) -> Tensor:
     """(batch, points, 19): three vectors, a 3x3 tensor and a number for each point.
 
@@ -37,10 +51,6 @@ def describe(points: Tensor) -> Tensor:
     with distance to the fourth, so no tie or order can change them.
     """
     floor = 2.0**-10  # square metres; neighbours nearer than range noise count less, and repeats not at all
-
-    def outer(a: Tensor, b: Tensor) -> Tensor:
-        return (a[:, None] * b[None]).flatten(0, 1)
-
     xyz = points.permute(2, 0, 1)  # channels first: with three numbers in the inner loop this is several times slower
     products = outer(xyz, xyz)
     squared = products[0:1] + products[4:5] + products[8:9]
@@ -112,21 +122,29 @@ class Trunk(nn.Module):
         return hidden + self.second(self.dropout(hidden)).relu()
 
 
-class Look(nn.Module):
+class Heads(nn.ModuleDict):
+    """Named outputs, which start small."""
+
+    def __init__(self, inputs: int, **outputs: int) -> None:
+        super().__init__({name: nn.Linear(inputs, size) for name, size in outputs.items()})
+        with torch.no_grad():
+            for parameter in self.parameters():
+                parameter.mul_(0.1)
+
+    def forward(self, state: Tensor) -> dict[str, Tensor]:
+        return {name: head(state.float()) for name, head in self.items()}
+
+
+class Look(Mixable):
     """One pass over a cluster's points: named outputs, and a state for the next pass."""
 
     def __init__(self, inputs: int, widths: tuple[int, int, int], hidden: int, recalled: int, **outputs: int) -> None:
         super().__init__()
         self.encoder = Encoder(inputs, *widths)
         self.trunk = Trunk(self.encoder.outputs + FEATURES + recalled, hidden)
-        self.heads = nn.ModuleDict({name: nn.Linear(hidden, size) for name, size in outputs.items()})
-        self.mixed = False
-        with torch.no_grad():
-            for parameter in self.heads.parameters():
-                parameter.mul_(0.1)
+        self.heads = Heads(hidden, **outputs)
 
     def forward(self, points: Tensor, *known: Tensor) -> tuple[dict[str, Tensor], Tensor]:
-        with mixed_precision(points, self.mixed and self.training):
+        with self.mixed_precision(points):
             state = self.trunk(torch.cat([self.encoder(points).float(), *known], 1))
-        state = state.float()
-        return {name: head(state) for name, head in self.heads.items()}, state
+        return self.heads(state), state.float()

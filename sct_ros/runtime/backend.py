@@ -8,6 +8,11 @@ import numpy as np
 from sct_ros.bundle.archive import Tensors
 
 
+def most_gpu_rows(points: int) -> int:
+    """Of one launch; a larger scan is split. Neighbour search takes memory by the square of a sample's size."""
+    return min(256, 32768 // points)
+
+
 class Backend(ABC):
     name: str
     note = ""  # why this back end serves, or what it is waiting for

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sct_ros.bundle.archive import Bundle, Tensors
 from sct_ros.bundle.manifest import BACKGROUND, Manifest
 from sct_ros.errors import CloudError
-from sct_ros.geometry.cat import Canonical, canonicalize
+from sct_ros.geometry.cat import Canonical
 from sct_ros.geometry.clusters import Clusters
 from sct_ros.geometry.rotations import direction
 from sct_ros.geometry.sampling import MAX_CLUSTERS, MAX_POINTS
@@ -91,8 +91,8 @@ class Recognizer:
         return results
 
     def _judge(self, clusters: Clusters, up: np.ndarray, results: Results) -> None:
-        """CAT, the screen, then Frame Alignment and the backbone for what the screen lets through."""
-        canonical = canonicalize(clusters, self._architecture.anchors, up if self.upright else None)
+        """CAT, the screen, then the aligner and the backbone for what the screen lets through."""
+        canonical = self._architecture.canonicalize(clusters, up)
         results.rotation[:] = canonical.frame
         low, high = canonical.low.astype(float), canonical.high.astype(float)
         extent = np.sort(high - low, axis=1)[:, :0:-1]  # the longest side, and the second
@@ -101,19 +101,18 @@ class Recognizer:
         if len(rows):
             outputs = stages.main(self.backend, self._architecture, canonical, rows)
             named = self._classify(outputs, extent[rows], rows, results)
-            self._rate(outputs, named, rows, results)
-            results.rotation[rows] = canonical.frame[rows] @ outputs["rotation"]
-            aligned = canonical.local.take(rows).in_frames(outputs["rotation"])
-            low[rows], high[rows] = aligned.bounds()
-            # A named object gets its whole box, grown where need be to hold every point that was seen.
-            center, half = (outputs["box"][:, None, :3] @ outputs["rotation"])[:, 0], outputs["box"][:, 3:] / 2
-            low[rows[named]] = np.minimum(low[rows], center - half)[named]
-            high[rows[named]] = np.maximum(high[rows], center + half)[named]
+            if self._architecture.oriented:
+                self._rate(outputs, named, rows, results)
+                results.rotation[rows] = canonical.frame[rows] @ outputs["rotation"]
+                low[rows], high[rows] = canonical.local.take(rows).in_frames(outputs["rotation"]).bounds()
+                # A named object gets its whole box, grown where need be to hold every point that was seen.
+                center, half = (outputs["box"][:, None, :3] @ outputs["rotation"])[:, 0], outputs["box"][:, 3:] / 2
+                low[rows[named]] = np.minimum(low[rows], center - half)[named]
+                high[rows[named]] = np.maximum(high[rows], center + half)[named]
             if results.parts is not None and named.any():
-                boxed = aligned.take(np.flatnonzero(named))
-                boxed.xyz -= boxed.spread(center[named].T)
-                results.parts[clusters.index(rows[named])] = stages.parts(
-                    self.backend, self._architecture, boxed, outputs["code"][named], results.class_id[rows[named]]
+                rows, outputs = rows[named], {name: values[named] for name, values in outputs.items()}
+                results.parts[clusters.index(rows)] = stages.parts(
+                    self.backend, self._architecture, canonical, rows, outputs, results.class_id[rows]
                 )
         results.center[:] = canonical.origin + (results.rotation @ (low + high)[:, :, None])[:, :, 0] / 2
         results.size[:] = high - low

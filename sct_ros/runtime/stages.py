@@ -16,20 +16,57 @@ def screen(backend: Backend, architecture: Architecture, canonical: Canonical, r
 
 
 def main(backend: Backend, architecture: Architecture, canonical: Canonical, rows: np.ndarray) -> Tensors:
-    """Each cluster runs at the sample size that its own count picks, so its batch mates cannot change its result."""
+    """Each cluster runs at the sample size that its own count picks, so its batch mates cannot change its result.
+
+    Lengths come back in metres. A graph that gives `parts` also gets `sample`, the points that they belong to.
+    """
     outputs: Tensors = {}
     groups = dict(buckets(canonical.local.counts[rows], architecture.sizes))
-    batches = _checked(backend, MAIN, *(canonical.inputs(rows[members], size) for size, members in groups.items()))
-    for members, batch in zip(groups.values(), batches, strict=True):
+    inputs = [canonical.inputs(rows[members], size, architecture.centres) for size, members in groups.items()]
+    for members, given, batch in zip(groups.values(), inputs, _checked(backend, MAIN, *inputs), strict=True):
+        if "parts" in batch:
+            repeated = np.arange(max(groups)) % given["points"].shape[1]
+            batch.update(parts=batch["parts"][:, repeated], sample=given["points"][:, repeated])
         for name, values in batch.items():
             outputs.setdefault(name, np.empty((len(rows), *values.shape[1:])))[members] = values
+    if architecture.oriented:
+        outputs["box"] *= canonical.unit[rows, None]
+        outputs["confidence"][:, 5] *= canonical.unit[rows]
     return outputs
 
 
 def parts(
+    backend: Backend,
+    architecture: Architecture,
+    canonical: Canonical,
+    rows: np.ndarray,
+    outputs: Tensors,
+    class_id: np.ndarray,
+) -> np.ndarray:
+    """A part for every point of the clusters `rows`, given their outputs of `main` and their classes."""
+    points = canonical.local.take(rows)
+    if architecture.oriented and "code" in outputs:
+        points.xyz -= points.spread(outputs["box"][:, :3].T.astype(np.float32))
+        points = points.in_frames(outputs["rotation"])
+    points.xyz /= points.spread(canonical.unit[rows])
+    if "code" in outputs:
+        return _from_field(backend, architecture, points, outputs["code"], class_id)
+    return _likeliest(architecture, outputs["parts"], class_id)[_nearest(points, outputs["sample"])]
+
+
+def _nearest(local: Clusters, sample: np.ndarray) -> np.ndarray:
+    """For each point, the nearest in its own cluster's sample."""
+    from scipy.spatial import KDTree
+
+    apart = np.arange(len(local)) * (4 * float(np.abs(local.xyz).max()) + 1)  # a fourth axis keeps clusters apart
+    tree = KDTree(np.c_[sample.reshape(-1, 3), apart.repeat(sample.shape[1])])
+    return tree.query(np.c_[local.xyz.T, local.spread(apart)])[1]
+
+
+def _from_field(
     backend: Backend, architecture: Architecture, boxed: Clusters, code: np.ndarray, class_id: np.ndarray
 ) -> np.ndarray:
-    """A part for every point of clusters in their boxes' frames, which go through in rows of equal length."""
+    """Clusters in their boxes' frames go through in rows of equal length."""
     length = architecture.sizes[-1]
     row_counts = -(-boxed.counts // length)
     slots = boxed.spread((np.cumsum(row_counts) - row_counts) * length - boxed.starts) + np.arange(boxed.xyz.shape[1])
@@ -37,8 +74,12 @@ def parts(
     points[slots] = boxed.xyz.T
     inputs = {"points": points.reshape(-1, length, 3), "code": code.astype(np.float32).repeat(row_counts, axis=0)}
     logits = _checked(backend, PARTS, inputs)[0]["logits"]
-    allowed = np.array(architecture.part_table())[class_id.repeat(row_counts), None]
-    return np.where(allowed, logits, -np.inf).argmax(2).ravel()[slots]
+    return _likeliest(architecture, logits, class_id.repeat(row_counts))[slots]
+
+
+def _likeliest(architecture: Architecture, logits: np.ndarray, class_id: np.ndarray) -> np.ndarray:
+    """Among the parts that each row's class has."""
+    return np.where(np.array(architecture.part_table())[class_id, None], logits, -np.inf).argmax(2).ravel()
 
 
 def _checked(backend: Backend, graph: str, *batches: Tensors) -> list[Tensors]:

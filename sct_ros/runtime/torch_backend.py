@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from sct_ros.bundle.archive import Tensors
 from sct_ros.errors import BackendError
-from sct_ros.runtime.backend import Backend
+from sct_ros.runtime.backend import Backend, most_gpu_rows
 
 
 class _Recording(NamedTuple):
@@ -27,7 +27,7 @@ class TorchBackend(Backend):
         self.name = f"torch ({self._device.type})"
 
     def most_rows(self, rows: int, points: int) -> int:
-        return 256 if self._device.type == "cuda" else super().most_rows(rows, points)
+        return most_gpu_rows(points) if self._device.type == "cuda" else super().most_rows(rows, points)
 
     def run_batch(self, graph: str, inputs: Tensors) -> Tensors:
         tensors = {name: torch.tensor(array) for name, array in inputs.items()}

@@ -10,14 +10,13 @@ from sct_ros.bundle.archive import Tensors
 from sct_ros.bundle.manifest import BACKGROUND, Architecture
 from sct_ros.datasets.objects import ObjectSet
 from sct_ros.errors import FileError, suggest
-from sct_ros.geometry.cat import FULL_COUNT, MIN_POINTS, canonicalize
+from sct_ros.geometry.cat import FULL_COUNT, MIN_POINTS
 from sct_ros.geometry.clusters import Clusters
 from sct_ros.geometry.sampling import buckets
 from sct_ros.training.augment import NO_PART, augment
 from sct_ros.training.recipe import Recipe
 
 ROUND_TO = 16
-UP = np.array([0.0, 0.0, 1.0])
 
 
 def load_usable(path: Path, architecture: Architecture) -> ObjectSet:
@@ -66,8 +65,8 @@ class Batches:
         measured = boxed | ~np.isin(self._label, self._label[boxed])  # by its points, only a class with no boxes
         return {labels[kind]: diagonals[measured & (self._label == kind)].max(0) for kind in np.unique(self._label)}
 
-    def __call__(self, step: int) -> Iterator[Tensors]:
-        """One batch, as a group of tensors for each sample size."""
+    def __call__(self, step: int, rank: int = 0, ranks: int = 1) -> Iterator[Tensors]:
+        """One process's share of a batch, as a group of tensors for each sample size."""
         recipe, architecture = self._recipe, self._recipe.architecture
         rng = np.random.default_rng([recipe.schedule.seed, step])
         rows = np.searchsorted(self._cumulative, rng.random(recipe.schedule.batch) * self._cumulative[-1])
@@ -80,27 +79,31 @@ class Batches:
             self._background[label],
             self._strength[rows],
             recipe.augmentation,
+            recipe.turning,
         )
         clusters = Clusters(examples.clusters.xyz.astype(np.float64), examples.clusters.counts)
-        canonical = canonicalize(clusters, architecture.anchors, UP if architecture.upright else None)
+        canonical = architecture.canonicalize(clusters)
+        unit = canonical.unit[:, None]
         boxed = np.isfinite(box).all(1) & (box[:, 3:6] > 0).all(1)
         truth = {
             "rotation": canonical.frame.transpose(0, 2, 1) @ examples.rotation,
-            "center": np.nan_to_num((examples.center - canonical.origin)[:, None] @ canonical.frame)[:, 0],
-            "size": np.log(np.where(boxed[:, None], examples.size, 1)),
+            "center": np.nan_to_num((examples.center - canonical.origin)[:, None] @ canonical.frame)[:, 0] / unit,
+            "size": np.log(np.where(boxed[:, None], examples.size / unit, 1)),
             "boxed": boxed,
             "foreground": ~self._background[label],
             "heading_weight": boxed * self._heading[label],
         }
-        for size, members in buckets(clusters.counts, architecture.sizes):
+        for size, every in buckets(clusters.counts, architecture.sizes):
             # Few distinct shapes, because the matrix library compiles a kernel for each.
-            members = np.resize(members, max(1, round(len(members) / ROUND_TO)) * ROUND_TO)  # noqa: PLW2901
-            group = canonical.inputs(members, size) | {
+            rounded = max(ROUND_TO, round(len(every) / ROUND_TO) * ROUND_TO, 2 * ranks)
+            members = np.resize(every, rounded)[rank::ranks]
+            index = canonical.sample_index(members, size, architecture.centres)
+            group = canonical.inputs_at(members, index) | {
                 name: values[members].astype(np.float32) for name, values in truth.items()
             }
-            group["glimpse"] = canonical.inputs(members, architecture.sizes[0])["points"]
-            group["parts"] = examples.parts[canonical.sample_index(members, size)].astype(np.int64)
-            yield group | {"label": label[members]}
+            if architecture.screen:
+                group["glimpse"] = canonical.inputs(members, architecture.sizes[0])["points"]
+            yield group | {"label": label[members], "parts": examples.parts[index].astype(np.int64)}
 
 
 def _thinned(rng: np.random.Generator, objects: ObjectSet) -> ObjectSet:

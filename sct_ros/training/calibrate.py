@@ -9,25 +9,22 @@ from scipy.special import log_softmax
 
 from sct_ros.bundle.manifest import BACKGROUND, Calibration
 from sct_ros.datasets.metrics import NOT_VEHICLES, axis_angles
-from sct_ros.datasets.objects import ObjectSet
-from sct_ros.geometry.cat import canonicalize
 from sct_ros.geometry.clusters import Clusters
-from sct_ros.geometry.rotations import about_z
 from sct_ros.runtime import stages
 from sct_ros.runtime.recognizer import Recognizer
-from sct_ros.training.batches import UP
+from sct_ros.runtime.scoring import Truth
 from sct_ros.training.recipe import Tuning
 
 
 def calibrate(
-    recognizer: Recognizer, sets: Sequence[ObjectSet], tuning: Tuning, largest: Mapping[str, np.ndarray]
+    recognizer: Recognizer, sets: Sequence[tuple[Clusters, Truth]], tuning: Tuning, largest: Mapping[str, np.ndarray]
 ) -> Calibration:
     """`largest` holds the diagonals of the largest training object of each class."""
     architecture, labels = recognizer.manifest.architecture, recognizer.labels
-    clusters = Clusters.join([objects.clusters for objects in sets])
-    names, yaw = np.concatenate([s.label for s in sets]), np.concatenate([s.box[:, 6] for s in sets]).astype(float)
+    clusters = Clusters.join([clusters for clusters, _ in sets])
+    names, rotation = np.concatenate([t.label for _, t in sets]), np.concatenate([t.rotation for _, t in sets])
     truth, rows = np.array([labels.index(name) for name in names]), np.arange(len(names))
-    canonical = canonicalize(clusters, architecture.anchors, UP if architecture.upright else None)
+    canonical = architecture.canonicalize(clusters)
     outputs = stages.main(recognizer.backend, architecture, canonical, rows)
 
     prior = np.array([tuning.prior.get(label, 0.0) for label in labels])
@@ -37,11 +34,11 @@ def calibrate(
     )
     calibration = Calibration(temperature=float(fit.x), prior=tuning.prior)
 
-    posed = np.isfinite(yaw) & (names != BACKGROUND)
+    posed = np.isfinite(rotation).all((1, 2)) & (names != BACKGROUND)
     vehicles = posed & ~np.isin(names, NOT_VEHICLES)
     posed = vehicles if vehicles.any() else posed
-    if posed.any():
-        error = axis_angles(canonical.frame @ outputs["rotation"], about_z(yaw))[posed, 0]
+    if architecture.oriented and posed.any():
+        error = axis_angles(canonical.frame @ outputs["rotation"], rotation)[posed, 0]
         ahead, spread = outputs["confidence"][posed, 0], outputs["confidence"][posed, 3]
         scale = np.percentile(np.radians(np.minimum(error, 180 - error)) / spread, 68.3)  # one standard deviation
         calibration = replace(

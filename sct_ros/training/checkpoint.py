@@ -8,7 +8,7 @@ import torch
 
 from sct_ros.storage import atomic, check_version, reading
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def save_checkpoint(path: Path, state: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """The training loop."""
 
 import json
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,54 +16,63 @@ from tqdm import tqdm
 from sct_ros.bundle.archive import SUFFIX, Bundle
 from sct_ros.bundle.manifest import Calibration
 from sct_ros.datasets.metrics import Tally
-from sct_ros.datasets.objects import ObjectSet
 from sct_ros.errors import FileError, SctError
+from sct_ros.geometry.clusters import Clusters
+from sct_ros.geometry.rotations import random_turns
 from sct_ros.networks.export import load_weights
-from sct_ros.networks.layers import Look
-from sct_ros.networks.model import Parts, build
+from sct_ros.networks.layers import Mixable
+from sct_ros.networks.model import build
 from sct_ros.runtime.recognizer import Recognizer
-from sct_ros.runtime.scoring import observe, posed
+from sct_ros.runtime.scoring import Truth, observe, posed
 from sct_ros.runtime.torch_backend import TorchBackend
 from sct_ros.training.batches import Batches, load_usable
 from sct_ros.training.calibrate import calibrate
 from sct_ros.training.checkpoint import load_checkpoint, save_checkpoint
 from sct_ros.training.loss import total_loss
 from sct_ros.training.package import manifest_of, package
-from sct_ros.training.recipe import Recipe
+from sct_ros.training.recipe import Recipe, read_recipe
+from sct_ros.training.team import Team
 
 
-def train(recipe: Recipe, data: Path, out: Path) -> Path:
-    """Train, or resume from the checkpoint in `out`, and return the path of the bundle that is written there."""
-    run = Run(recipe, data, out / "checkpoint.pt")
-    schedule = recipe.schedule
-    steps = tqdm(range(run.step, schedule.steps), total=schedule.steps, initial=run.step, unit="step", disable=None)
-    for _ in steps:
-        steps.set_postfix(loss=f"{run.advance():.2f}", refresh=False)
-        if run.step % schedule.validate_every == 0 or run.step == schedule.steps:
-            tqdm.write(f"step {run.step}: {json.dumps(run.validate())}")
-    path = out / f"{recipe.name}{SUFFIX}"
-    package(recipe, run.best["weights"], msgspec.convert(run.calibrated(), Calibration)).save(path)
+def train(recipe: Recipe, data: Path, out: Path, aside: bool = False) -> Path:
+    """Train, or resume from the checkpoint in `out`, and return the path of the bundle that is written there.
+
+    With `aside`, the validation figures go to standard error.
+    """
+    run, schedule = Run(recipe, data, out / "checkpoint.pt"), recipe.schedule
+    leads, path = run.team.leads, out / f"{recipe.name}{SUFFIX}"
+    steps = range(run.step, schedule.steps)
+    for _ in (bar := tqdm(steps, total=schedule.steps, initial=run.step, unit="step", disable=None if leads else True)):
+        bar.set_postfix(loss=f"{run.advance():.2f}", refresh=False)
+        if leads and (run.step % schedule.validate_every == 0 or run.step == schedule.steps):
+            tqdm.write(f"step {run.step}: {json.dumps(run.validate())}", sys.stderr if aside else None)
+    run.team.from_leader(lambda: run.bundle().save(path))
     return path
 
 
 class Run:
     def __init__(self, recipe: Recipe, data: Path, checkpoint: Path) -> None:
-        self._recipe, self._checkpoint = recipe, checkpoint
-        saved = load_checkpoint(checkpoint) if checkpoint.exists() else None
-        if saved and _essence(msgspec.convert(saved["recipe"], Recipe)) != _essence(recipe):
+        self._recipe, self._checkpoint, self.team = recipe, checkpoint, Team()
+        saved = self.team.from_leader(lambda: load_checkpoint(checkpoint) if checkpoint.exists() else None)
+        if saved and _essence(read_recipe(saved["recipe"], checkpoint)) != _essence(recipe):
             raise FileError(f"{checkpoint} was made by another recipe. Give another --out, or delete that folder.")
-        self._validation = {name: load_usable(data / name, recipe.architecture) for name in recipe.validate}
+        self._validation, rng = {}, np.random.default_rng(0)
+        for name in recipe.validate:
+            objects = load_usable(data / name, recipe.architecture)
+            self._validation[name] = posed(
+                objects, recipe.architecture, random_turns(rng, len(objects), recipe.turning)
+            )
         self._batches = Batches(recipe, data)
-        self._device = "cuda" if torch.cuda.is_available() else "cpu"
         torch.manual_seed(recipe.schedule.seed)
-        self._model = build(recipe.architecture).to(self._device)
+        self._model = self.team.place(build(recipe.architecture))
         if recipe.start_from and not saved:
             _inherit(self._model, Bundle.load(recipe.start_from), recipe)
         for module in self._model.modules():
-            if isinstance(module, Look | Parts):
-                module.mixed = _has_bfloat16(self._device)
+            if isinstance(module, Mixable):
+                module.mixed = recipe.schedule.mixed_precision and _has_bfloat16(self.team.device)
         horizon = max(1, min(500, recipe.schedule.steps // 20))
-        self._average = AveragedModel(self._model, multi_avg_fn=get_ema_multi_avg_fn(1 - 1 / horizon))  # type: ignore[no-untyped-call]
+        average = get_ema_multi_avg_fn(1 - 1 / horizon)  # type: ignore[no-untyped-call]
+        self._average = AveragedModel(self._model, multi_avg_fn=average, use_buffers=True)
         self._optimizers = _optimizers(self._model, recipe.schedule.weight_decay)
         self.step = 0
         self.best: dict[str, Any] = {"merit": -np.inf}
@@ -75,17 +85,18 @@ class Run:
         return [self._model, self._average, *self._optimizers]
 
     def advance(self) -> float:
-        schedule = self._recipe.schedule
+        schedule, team = self._recipe.schedule, self.team
         warm_up = min(1, (self.step + 1) / min(100, schedule.steps / 10))
         rate = schedule.learning_rate * warm_up * min(1, 0.02 + 1.4 * (1 - self.step / schedule.steps))
-        torch.manual_seed(schedule.seed * schedule.steps + self.step)
+        torch.manual_seed((schedule.seed * schedule.steps + self.step) * team.size + team.rank)
         self._model.zero_grad()
         total = 0.0
-        for group in self._batches(self.step):
-            batch = {name: torch.from_numpy(array).to(self._device) for name, array in group.items()}
-            loss = total_loss(self._model, batch) / schedule.batch
+        for group in self._batches(self.step, team.rank, team.size):
+            batch = {name: torch.from_numpy(array).to(team.device) for name, array in group.items()}
+            loss = total_loss(self._model, batch, schedule) / schedule.batch
             loss.backward()  # type: ignore[no-untyped-call]
-            total += loss.item()
+            total += loss.item() * team.size
+        team.add_gradients(self._model)
         if not nn.utils.clip_grad_norm_(self._model.parameters(), 5.0).isfinite():
             raise SctError(f"training diverged at step {self.step}. Lower schedule.learning_rate.")
         for optimizer in self._optimizers:
@@ -99,17 +110,20 @@ class Run:
         """Score the averaged weights, keep them if they are the best yet, and write the checkpoint."""
         weights = {name: tensor.cpu().clone() for name, tensor in self._average.module.state_dict().items()}
         recognizer = self._recognizer(weights)
-        figures = {name: _score(recognizer, objects) for name, objects in self._validation.items()}
+        figures = {name: _score(recognizer, *objects) for name, objects in self._validation.items()}
         keys = ("macro_f1", "heading_within_10", "part_miou")
         merits = [sum(row.get(key, 0) for key in keys) for row in figures.values()]
-        merit = float(np.average(merits, weights=[len(objects) for objects in self._validation.values()]))
+        merit = float(np.average(merits, weights=[len(clusters) for clusters, _ in self._validation.values()]))
         if merit >= self.best["merit"]:
             self.best = {"merit": merit, "weights": weights, "step": self.step}
             self.best["calibration"] = self.calibrated()
         state = {"recipe": msgspec.to_builtins(self._recipe), "step": self.step, "best": self.best}
         save_checkpoint(self._checkpoint, state | {"states": [part.state_dict() for part in self._stateful()]})
-        shown = (*keys, "axis_error_mean", "up_error_median", "false_alarms", "road_users_missed")
+        shown = ("accuracy", *keys, "axis_error_mean", "up_error_median", "false_alarms", "road_users_missed")
         return {name: {key: row[key] for key in shown if key in row} for name, row in figures.items()}
+
+    def bundle(self) -> Bundle:
+        return package(self._recipe, self.best["weights"], msgspec.convert(self.calibrated(), Calibration))
 
     def calibrated(self) -> dict[str, Any]:
         """The calibration of the best weights, as plain data."""
@@ -119,17 +133,15 @@ class Run:
     def _recognizer(self, weights: dict[str, torch.Tensor]) -> Recognizer:
         model = build(self._recipe.architecture)
         model.load_state_dict(weights)
-        return Recognizer(manifest_of(self._recipe, Calibration()), TorchBackend(model, "cpu"))
+        return Recognizer(manifest_of(self._recipe, Calibration()), TorchBackend(model, self.team.device))
 
 
 def _essence(recipe: Recipe) -> Sequence[object]:
     return recipe.architecture, recipe.train, recipe.validate, recipe.start_from, recipe.augmentation, recipe.schedule
 
 
-def _score(recognizer: Recognizer, objects: ObjectSet) -> dict[str, float]:
-    """The models are invariant, so turning the objects would change nothing."""
+def _score(recognizer: Recognizer, clusters: Clusters, truth: Truth) -> dict[str, float]:
     architecture, tally = recognizer.manifest.architecture, Tally()
-    clusters, truth = posed(objects, architecture)
     tally.add(observe(clusters, recognizer.recognize(clusters), truth, architecture))
     return tally.figures()
 
@@ -146,7 +158,7 @@ def _optimizers(model: nn.Module, weight_decay: float) -> list[torch.optim.Optim
         is_hidden = parameter.ndim == 2 and min(parameter.shape) >= 16 and ".heads." not in name
         (hidden if is_hidden else others).append(parameter)
     return [
-        torch.optim.Muon(hidden, weight_decay=weight_decay, adjust_lr_fn="match_rms_adamw", ns_steps=4),
+        torch.optim.Muon([{"params": hidden}], weight_decay=weight_decay, adjust_lr_fn="match_rms_adamw", ns_steps=4),
         torch.optim.AdamW(others, weight_decay=0, betas=(0.9, 0.99), fused=True),
     ]
 
@@ -154,10 +166,9 @@ def _optimizers(model: nn.Module, weight_decay: float) -> list[torch.optim.Optim
 def _inherit(model: nn.ModuleDict, parent: Bundle, recipe: Recipe) -> None:
     """Take over every weight that fits. Classes keep their outputs by name, wherever the new labels put them."""
     theirs, ours = parent.manifest.architecture, recipe.architecture
-    if (theirs.width, theirs.alignment) != (ours.width, ours.alignment):
-        raise FileError(
-            f"to start from {parent.manifest.name}, set width {theirs.width} and alignment {theirs.alignment}"
-        )
+    needed = {key: getattr(theirs, key) for key in ("canonicalizer", "backbone", "width", "unit_sphere")}
+    if wrong := [f"{key}: {str(value).lower()}" for key, value in needed.items() if getattr(ours, key) != value]:
+        raise FileError(f"to start from {parent.manifest.name}, the architecture needs {', '.join(wrong)}")
     own = model.state_dict()
     for name, tensor in load_weights(parent.weights).items():
         if ".heads.logits." in name:

@@ -10,16 +10,12 @@ from torch import Tensor
 from sct_ros.bundle.archive import FORMAT_VERSION, Bundle, Tensors
 from sct_ros.bundle.manifest import BACKGROUND, MAIN, PARTS, SCREEN, Architecture, Calibration, Manifest
 from sct_ros.datasets.objects import STREET, ObjectSet
-from sct_ros.geometry.cat import canonicalize
 from sct_ros.networks.export import load_weights, save_weights, to_onnx
 from sct_ros.networks.model import build
 from sct_ros.runtime.torch_backend import TorchBackend
 from sct_ros.storage import convert, reading
-from sct_ros.training.batches import UP
 from sct_ros.training.checkpoint import load_checkpoint
-from sct_ros.training.recipe import Recipe
-
-_SAMPLES = 32
+from sct_ros.training.recipe import Recipe, read_recipe
 
 
 def manifest_of(recipe: Recipe, calibration: Calibration) -> Manifest:
@@ -48,7 +44,7 @@ def package_checkpoint(path: Path) -> Bundle:
     """The bundle of a checkpoint's best weights so far."""
     state = load_checkpoint(path)
     with reading(path, "checkpoint"):
-        recipe, best = convert(state["recipe"], Recipe, path), state["best"]
+        recipe, best = read_recipe(state["recipe"], path), state["best"]
         weights, calibration = best["weights"], convert(best["calibration"], Calibration, path)
     return package(recipe, weights, calibration)
 
@@ -56,9 +52,7 @@ def package_checkpoint(path: Path) -> Bundle:
 def _sample_inputs(architecture: Architecture) -> dict[str, Tensors]:
     """Simulated road users, so that a bundle passes on nothing of its training data."""
     street = ObjectSet.load(STREET)
-    clusters = street.clusters.take(
-        np.flatnonzero((street.label != BACKGROUND) & (street.clusters.counts > 30))[:_SAMPLES]
-    )
-    canonical = canonicalize(clusters, architecture.anchors, UP if architecture.upright else None)
-    rows = np.arange(len(clusters))
-    return {SCREEN: canonical.inputs(rows, architecture.sizes[0]), MAIN: canonical.inputs(rows, architecture.sizes[-1])}
+    least, most = architecture.sizes[0], architecture.sizes[-1]
+    rows = np.flatnonzero((street.label != BACKGROUND) & (street.clusters.counts > 30))[: np.clip(4096 // most, 8, 32)]
+    canonical = architecture.canonicalize(street.clusters)
+    return {SCREEN: canonical.inputs(rows, least), MAIN: canonical.inputs(rows, most, architecture.centres)}

@@ -1,14 +1,15 @@
 """The typed YAML recipe of `sct train`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import yaml
 from msgspec import Meta
 
 from sct_ros.bundle.archive import SHIPPED
-from sct_ros.bundle.manifest import Architecture, Name, Positive
+from sct_ros.bundle.manifest import Architecture, Name, Positive, upgraded
 from sct_ros.errors import FileError, suggest
+from sct_ros.geometry.rotations import Turning
 from sct_ros.storage import Settings, convert, reading
 
 Share = Annotated[float, Meta(ge=0, le=1)]
@@ -34,6 +35,7 @@ class Augmentation(Settings, frozen=True):
     scale: Amount = 0.035
     background_scale: Amount = 0.15
     tilt: Amount = 0.7
+    rotation: Turning = "any"  # matters only where the canonicalizer is not invariant
 
 
 class Schedule(Settings, frozen=True):
@@ -44,6 +46,9 @@ class Schedule(Settings, frozen=True):
     validate_every: Positive = 1000
     seed: Annotated[int, Meta(ge=0)] = 0
     heading_weights: dict[str, Amount] = {}  # for classes whose labelled headings are loose
+    alignment_weight: Amount | None = None  # of the aligner's loss; each has its own default
+    label_smoothing: Share = 0.01
+    mixed_precision: bool = True  # bfloat16, where the hardware has it
 
 
 class Tuning(Settings, frozen=True):
@@ -65,10 +70,23 @@ class Recipe(Settings, frozen=True):
     schedule: Schedule = Schedule()
     tuning: Tuning = Tuning()
 
+    @property
+    def turning(self) -> Turning:
+        """How training and validation turn the objects. RTN has nothing to learn from but the turns."""
+        architecture = self.architecture
+        if architecture.invariant:
+            return "none"
+        wanted = "any" if architecture.canonicalizer == "rtn" else self.augmentation.rotation
+        return "z" if architecture.upright and wanted == "any" else wanted
+
     def __post_init__(self) -> None:
         labels = self.architecture.labels
         for label in {*self.schedule.heading_weights, *self.tuning.prior} - set(labels):
             raise ValueError(f"{label!r} is not among the labels. {suggest(label, labels)}")
+
+
+def read_recipe(stored: Any, source: object) -> Recipe:
+    return convert(upgraded(stored), Recipe, source)
 
 
 def load_recipe(recipe: str | Path) -> Recipe:
@@ -78,4 +96,4 @@ def load_recipe(recipe: str | Path) -> Recipe:
     if not path.exists():
         raise FileError(f"{str(recipe)!r} is neither a file nor a shipped recipe. {suggest(str(recipe), shipped)}")
     with reading(path, "recipe"):
-        return convert(yaml.safe_load(path.read_bytes()), Recipe, path)
+        return read_recipe(yaml.safe_load(path.read_bytes()), path)

@@ -52,6 +52,7 @@ def test_figures_are_those_worked_by_hand():
         "clusters": 7,
         "scored": 6,
         "accuracy": 50,
+        "class_accuracy": 38.89,
         "macro_f1": 38.89,
         "false_alarms": 50,
         "road_users_missed": 25,

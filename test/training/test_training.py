@@ -7,13 +7,11 @@ import onnx
 import pytest
 import torch
 import yaml
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from sct_ros import Recognizer, SctError
 from sct_ros.bundle.archive import Bundle, shipped_names
 from sct_ros.cli.main import main
 from sct_ros.datasets.objects import ObjectSet
-from sct_ros.networks.export import from_bundle
 from sct_ros.networks.layers import Turn, describe
 from sct_ros.networks.rotations import from_vector, quarter_turns, to_vector
 from sct_ros.runtime.selfcheck import self_check
@@ -21,7 +19,7 @@ from sct_ros.storage import atomic, convert
 from sct_ros.training.augment import augment
 from sct_ros.training.checkpoint import load_checkpoint
 from sct_ros.training.loop import Run, train
-from sct_ros.training.recipe import Augmentation, Recipe, load_recipe
+from sct_ros.training.recipe import Augmentation, Recipe, load_recipe, read_recipe
 
 LABELS = ["background", "car", "van", "truck", "pedestrian", "cyclist"]
 
@@ -70,7 +68,7 @@ def test_engines_build_from_a_fresh_checkpoint(trained, tmp_path, precision, car
 @pytest.mark.parametrize(
     "architecture",
     [
-        {"alignment": "paper", "anchors": "extremes", "screen": False},
+        {"canonicalizer": "cat-fa-paper", "screen": False},
         {"upright": True, "sizes": [16, 48, 64], "parts": dict.fromkeys(LABELS[1:], ["body", "wheel"])},
     ],
 )
@@ -126,7 +124,7 @@ def test_a_misspelt_recipe_names_the_nearest(change, hint):
 
 @pytest.mark.parametrize("name", shipped_names())
 def test_shipped_recipes_are_those_of_the_shipped_models(name):
-    assert convert(yaml.safe_load(Bundle.load(name).recipe), Recipe, name) == load_recipe(name)
+    assert read_recipe(yaml.safe_load(Bundle.load(name).recipe), name) == load_recipe(name)
 
 
 class Trap:
@@ -143,9 +141,9 @@ def test_bad_checkpoints_are_refused_by_name_and_never_run(trained, tmp_path):
     (tmp_path / "zeroed").write_bytes(content[:200_000] + bytes(9000) + content[209_000:])
     (tmp_path / "pickle").write_bytes(pickle.dumps(Trap(tmp_path / "sprung")))
     torch.save({"format_version": 1, "best": Trap(tmp_path / "sprung")}, tmp_path / "trap")
-    torch.save({"format_version": 2}, tmp_path / "newer")
+    torch.save({"format_version": 3}, tmp_path / "newer")
     for name in ("cut", "zeroed", "pickle", "trap", "newer"):
-        with pytest.raises(SctError, match=f"{name} (is not a readable checkpoint|has format version 2)"):
+        with pytest.raises(SctError, match=f"{name} (is not a readable checkpoint|has format version 3)"):
             load_checkpoint(tmp_path / name)
     assert not (tmp_path / "sprung").exists()
 
@@ -184,20 +182,3 @@ def test_turning_described_points_equals_describing_turned_ones():
     torch.testing.assert_close(Turn()(describe(points), frames), describe(points @ frames), atol=2e-3, rtol=0)
     torch.testing.assert_close(to_vector(frames), vectors)
     assert [len(quarter_turns(upright).unique(dim=0)) for upright in (False, True)] == [24, 4]
-
-
-@pytest.mark.parametrize("name", shipped_names())
-def test_the_networks_do_nothing_that_a_cuda_graph_cannot_record(name):
-    bundle, used = Bundle.load(name), set()
-
-    class Watch(TorchDispatchMode):
-        def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
-            used.add(function.overloadpacket.__name__)
-            return function(*arguments, **(keywords or {}))
-
-    for graph, network in from_bundle(bundle).items():
-        inputs = {key: torch.tensor(value) for key, value in bundle.samples(graph, "in").items()}
-        with torch.no_grad(), Watch():
-            network(**inputs)
-    assert "amax" in used
-    assert not used & {"lift_fresh", "_local_scalar_dense", "nonzero", "index"}

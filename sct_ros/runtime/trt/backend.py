@@ -12,7 +12,6 @@ from sct_ros.bundle.archive import Tensors
 from sct_ros.errors import BackendError
 from sct_ros.runtime.backend import Backend
 from sct_ros.runtime.trt.api import Gpu, TensorRt, UnreadableEngineError
-from sct_ros.runtime.trt.builder import MOST_ROWS
 from sct_ros.runtime.trt.store import Record
 
 
@@ -36,6 +35,7 @@ class TensorRtBackend(Backend):
     def __init__(self, library: TensorRt, gpu: Gpu, engines: Mapping[str, tuple[bytes, Record]]) -> None:
         self._library, self._gpu, self._lock = library, gpu, threading.Lock()
         self._engines: dict[str, _Engine] = {}
+        self._most_rows = min(record.profile["points"][2][0] for _, record in engines.values())
         self._runtime = self._stream = None
         atexit.register(self.close)
         try:
@@ -66,7 +66,7 @@ class TensorRtBackend(Backend):
             self._check(context.set_tensor_address(name, int(loaded.buffers[name].device)), f"bind {name}")
 
     def most_rows(self, rows: int, points: int) -> int:
-        return MOST_ROWS
+        return self._most_rows
 
     def run_batch(self, graph: str, inputs: Tensors) -> Tensors:
         cuda = self._gpu.cuda

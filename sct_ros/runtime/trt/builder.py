@@ -5,12 +5,12 @@ from pathlib import Path
 from sct_ros.bundle.archive import Bundle
 from sct_ros.bundle.manifest import MAIN, SCREEN
 from sct_ros.errors import BackendError
+from sct_ros.runtime.backend import most_gpu_rows
 from sct_ros.runtime.trt import store
 from sct_ros.runtime.trt.api import Progress, TensorRt
 from sct_ros.runtime.trt.half import to_half
 from sct_ros.storage import atomic
 
-MOST_ROWS = 256  # of one launch; a larger scan is split
 _USUAL_ROWS = {SCREEN: 190, MAIN: 48}
 
 
@@ -25,11 +25,11 @@ def engine_name(bundle: Bundle, graph: str, precision: str) -> str:
 
 def record_for(bundle: Bundle, graph: str, library: TensorRt, gpu: str, precision: str) -> store.Record:
     sizes = bundle.manifest.architecture.sizes
-    profile = {}
+    most, profile = most_gpu_rows(sizes[-1]), {}
     for name, sample in bundle.samples(graph, "in").items():
         largest = sample.shape[1:]
         least = (sizes[0], 3) if (graph, name) == (MAIN, "points") else largest
-        profile[name] = ((1, *least), (_USUAL_ROWS.get(graph, 128), *largest), (MOST_ROWS, *largest))
+        profile[name] = ((1, *least), (min(most, _USUAL_ROWS.get(graph, 128)), *largest), (most, *largest))
     return store.Record(
         store.sha256(bundle.graphs[graph]), library.version, "any" if library.portable else gpu, precision, profile
     )

@@ -5,7 +5,7 @@ from typing import Any
 
 from sct_ros.errors import require
 
-_HALF = re.compile(r"/(encoder|trunk|field)/(?!norm/)")  # see `sct_ros.networks.layers`
+_HALF = re.compile(r"/(encoder|trunk|field|dense\d+)/(?!norm/)")  # see `sct_ros.networks.layers`
 
 
 def to_half(graph: bytes) -> bytes:
@@ -19,7 +19,7 @@ def to_half(graph: bytes) -> bytes:
     model = converter.convert_float_to_float16(model, keep_io_types=True, node_block_list=kept)
     _drop_round_trips(model.graph, onnx.TensorProto)
     tidy = require("onnxruntime.transformers.onnx_model", "tensorrt").OnnxModel(model)
-    tidy.prune_graph()
+    tidy.prune_graph(allow_remove_graph_inputs=False)
     tidy.topological_sort()
     return bytes(tidy.model.SerializeToString())
 

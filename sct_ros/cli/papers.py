@@ -1,0 +1,23 @@
+"""`sct reproduce`."""
+
+from argparse import Namespace
+
+from msgspec.structs import replace
+
+from sct_ros.errors import require
+from sct_ros.papers.tables import every_table, named
+
+
+def reproduce(arguments: Namespace) -> None:
+    tables = every_table()
+    if not arguments.table:
+        print("\n".join(f"{name:<18}{table.title}" for name, table in tables.items()))
+        return
+    table = named(arguments.table, tables, "table")
+    picked = [named(name, {key: key for key in table.rows}, "row") for name in arguments.rows or table.rows]
+    budget = table.budgets[arguments.budget]
+    budget = replace(budget, epochs=arguments.epochs or budget.epochs)
+    runs = require("sct_ros.papers.runs", "train").Runs(table, budget, arguments.data, arguments.out)
+    for line in runs.lines({name: table.rows[name] for name in picked}):
+        if runs.team.leads:
+            print(line, flush=True)

@@ -1,0 +1,203 @@
+"""The papers' benchmarks, from their official layouts to object sets: z up, in the unit sphere, with boxes."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+from sct_ros.datasets.objects import ObjectSet
+from sct_ros.errors import FileError, require
+from sct_ros.io.files import read_points
+from sct_ros.storage import reading
+
+SPLITS = ("train", "val", "test")
+HELD_OUT = 25  # where a release has no validation split, every 25th training shape, in order of class, is one
+
+SCANOBJECTNN = "bag bin box cabinet chair desk display door shelf table bed pillow sink sofa toilet".split()  # noqa: SIM905
+PART_COUNTS = {"airplane": 4, "bag": 2, "cap": 2, "car": 4, "chair": 4, "earphone": 3, "guitar": 3, "knife": 2}
+PART_COUNTS |= {"lamp": 4, "laptop": 2, "motorbike": 6, "mug": 2, "pistol": 3, "rocket": 3, "skateboard": 3, "table": 3}
+PART_OWNERS = [category for category, count in PART_COUNTS.items() for _ in range(count)]
+PART_NAMES = tuple(f"{category}_{number}" for number, category in enumerate(PART_OWNERS))  # the release's numbers
+
+_FROM_Y_UP = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]], np.float32)
+_SHAPENET = "shapenetcore_partanno_segmentation_benchmark_v0_normal"
+
+
+class Shape(NamedTuple):
+    """Its points are in random order, so that any start of them is a fair sample."""
+
+    split: str
+    label: str
+    points: np.ndarray
+    parts: np.ndarray | None = None
+
+
+def _files(folder: Path, pattern: str) -> list[Path]:
+    """In any letter case, and without the hidden twins that macOS adds."""
+    either = "".join(f"[{letter}{letter.upper()}]" if letter.isalpha() else letter for letter in pattern.lower())
+    found = (path for path in folder.glob(either) if path.is_file())
+    return sorted(path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts))
+
+
+def _lines(path: Path, kind: str) -> list[list[str]]:
+    with reading(path, kind):
+        return [line.lower().split() for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
+
+
+def _meshes(folder: Path, count: int) -> Iterator[Shape]:
+    trimesh = require("trimesh", "files")
+    for split in ("train", "test"):
+        for path in tqdm(_files(folder, f"*/{split}/*.off"), unit="mesh", disable=None):
+            with reading(path, "mesh"):
+                mesh = trimesh.load_mesh(path, "off", process=False)
+                if not mesh.area > 0:
+                    raise ValueError("it has no surface")
+                points = trimesh.sample.sample_surface(mesh, count, seed=0)[0]
+            yield Shape(split, path.parents[1].name.lower(), np.asarray(points))
+
+
+def _hdf5(paths: list[Path], split: str, names: list[str]) -> Iterator[Shape]:
+    h5py = require("h5py", "train")
+    for path in paths:
+        with reading(path, "HDF5 file of shapes"), h5py.File(path) as file:
+            pairs = zip(file["label"][:].ravel(), file["data"][:] @ _FROM_Y_UP, strict=True)
+            shapes = [Shape(split, names[np.uint64(label)], points) for label, points in pairs]
+        yield from shapes
+
+
+def _modelnet_hdf5(folder: Path, count: int) -> Iterator[Shape]:
+    names = [words[0] for words in _lines(folder / "shape_names.txt", "list of classes")]
+    for split in ("train", "test"):
+        yield from _hdf5(_files(folder, f"ply_data_{split}*.h5"), split, names)
+
+
+def _modelnet_arrays(folder: Path, count: int) -> Iterator[Shape]:
+    for split in ("train", "test"):
+        path = folder / f"{split}.npz"
+        with reading(path, "file of shapes"), np.load(path, allow_pickle=False) as data:
+            pairs = zip(data["classes"][data["labels"]].tolist(), data["points"], strict=True)
+            shapes = [Shape(split, *pair) for pair in pairs]
+        yield from shapes
+
+
+def _scanobjectnn(folder: Path, count: int) -> Iterator[Shape]:
+    for split, name in (("train", "training"), ("test", "test")):
+        yield from _hdf5([folder / f"{name}_objectdataset.h5"], split, SCANOBJECTNN)
+
+
+def _shapenet_text(folder: Path, count: int, only: tuple[str, str] | None = None) -> Iterator[Shape]:
+    """`only` is a split and a category."""
+    listing = folder / "synsetoffset2category.txt"
+    categories = {words[-1]: words[0] for words in _lines(listing, "list of categories")}
+    for split in SPLITS:
+        path = folder / "train_test_split" / f"shuffled_{split}_file_list.json"
+        with reading(path, "list of shapes"):
+            entries = sorted(entry.split("/")[-2:] for entry in json.loads(path.read_bytes()))
+            wanted = [(categories[synset], folder / synset / f"{name}.txt") for synset, name in entries]
+        for category, file in tqdm(wanted, unit="shape", disable=None):
+            if only in (None, (split, category)):
+                cloud = read_points(file)
+                if len(cloud.columns) < 4:
+                    raise FileError(f"{file} has no column of parts after x, y and z")
+                table = np.random.default_rng(0).permutation(np.stack(list(cloud.columns.values()), 1))
+                if not np.isin(table[:, -1], np.flatnonzero(np.array(PART_OWNERS) == category)).all():
+                    raise FileError(f"{file}: the last column has a number that is no part of a {category}")
+                yield Shape(split, category, table[:, :3] @ _FROM_Y_UP, table[:, -1].astype(np.uint8))
+
+
+def _shapenet_arrays(folder: Path, count: int) -> Iterator[Shape]:
+    path = folder / "shapenetpart_subset.npz"
+    with reading(path, "file of shapes"), np.load(path, allow_pickle=False) as data:
+        labels = np.char.lower(data["categories"])[data["category"]].tolist()
+        shapes = list(map(Shape, data["split"].tolist(), labels, data["points"] @ _FROM_Y_UP, data["parts"]))
+    yield from shapes
+
+
+Reader = Callable[[Path, int], Iterator[Shape]]
+
+
+def _cars(read: Reader) -> Reader:
+    """The 158 cars of the test split, dealt anew: every 4th is for testing, and every 16th for validation."""
+
+    def dealt(folder: Path, count: int) -> Iterator[Shape]:
+        cars = (shape for shape in read(folder, count) if shape[:2] == ("test", "car"))
+        for index, car in enumerate(cars):
+            yield car._replace(split="test" if index % 4 == 0 else "val" if index % 16 == 1 else "train")
+
+    return dealt
+
+
+class Benchmark(NamedTuple):
+    points: int  # as the papers use it
+    layouts: dict[str, Reader]  # by a file that marks each
+    folders: tuple[str, ...]  # as the downloads unpack
+    source: str
+
+
+_SHAPENET_SOURCE = f"https://shapenet.cs.stanford.edu/media/{_SHAPENET}.zip"
+BENCHMARKS = {
+    "modelnet40": Benchmark(
+        1024,
+        {"train.npz": _modelnet_arrays, "ply_data_*.h5": _modelnet_hdf5, "*/train/*.off": _meshes},
+        ("modelnet40", "modelnet40_ply_hdf5_2048", "ModelNet40"),
+        "https://modelnet.cs.princeton.edu/ModelNet40.zip or "
+        "https://shapenet.cs.stanford.edu/media/modelnet40_ply_hdf5_2048.zip",
+    ),
+    "scanobjectnn": Benchmark(
+        1024,
+        {"training_objectdataset.h5": _scanobjectnn},
+        ("h5_files/main_split_nobg", "main_split_nobg"),
+        "h5_files.zip, on request at https://hkust-vgd.github.io/scanobjectnn",
+    ),
+    "shapenetpart": Benchmark(2048, {"synsetoffset2category.txt": _shapenet_text}, (_SHAPENET,), _SHAPENET_SOURCE),
+    "shapenet-cars": Benchmark(
+        2048,
+        {
+            "shapenetpart_subset.npz": _cars(_shapenet_arrays),
+            "synsetoffset2category.txt": _cars(lambda folder, count: _shapenet_text(folder, count, ("test", "car"))),
+        },
+        (_SHAPENET,),
+        _SHAPENET_SOURCE,
+    ),
+}
+
+
+def load_benchmark(name: str, root: Path, points: int | None = None) -> dict[str, ObjectSet]:
+    """The three splits. `root` is the unpacked download, or the folder that holds it."""
+    benchmark = BENCHMARKS[name]
+    count = points or benchmark.points
+    for folder in (root, *(root / below for below in benchmark.folders)):
+        for mark, read in benchmark.layouts.items():
+            if _files(folder, mark):
+                return _sets(folder, list(read(folder, count)), count)
+    raise FileError(f"{name} is not in {root}. Get {benchmark.source}, and unpack it there.")
+
+
+def _sets(folder: Path, shapes: list[Shape], count: int) -> dict[str, ObjectSet]:
+    if all(shape.split != "val" for shape in shapes):
+        training = sorted(
+            (index for index, shape in enumerate(shapes) if shape.split == "train"), key=lambda i: shapes[i].label
+        )
+        for index in training[1::HELD_OUT]:
+            shapes[index] = shapes[index]._replace(split="val")
+    sets = {}
+    for split in SPLITS:
+        chosen, rows = [shape for shape in shapes if shape.split == split], []
+        if not chosen:
+            raise FileError(f"{folder} has no shapes for the {split} split. Unpack the whole download.")
+        for index, shape in enumerate(chosen):
+            points = shape.points[:count].astype(np.float64)
+            if points.shape[1:] != (3,) or not np.isfinite(points).all() or not np.ptp(points, axis=0).any():
+                raise FileError(f"{folder}: {split} shape {index}, a {shape.label}, has no usable points")
+            points -= points.mean(0)
+            points /= np.linalg.norm(points, axis=1).max()
+            box = np.r_[(points.min(0) + points.max(0)) / 2, np.ptp(points, axis=0).clip(0.01), 0]
+            rows.append((points, shape.label, box, f"{split}/{index}"))
+        sets[split] = ObjectSet.of(rows)
+        if parts := [shape.parts[:count] for shape in chosen if shape.parts is not None]:
+            sets[split] = replace(sets[split], parts=np.concatenate(parts), part_names=PART_NAMES)
+    return sets

@@ -1,0 +1,72 @@
+"""What each table asks for, and how it is printed."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from sct_ros.errors import SctError, suggest
+from sct_ros.geometry.rotations import Turning
+from sct_ros.storage import Settings, convert
+
+Keys = dict[str, Any]  # of a recipe
+
+
+class Column(Settings, frozen=True):
+    train: Turning = "none"
+    test: Turning = "any"
+    points: int | None = None  # kept of each test shape
+    figures: tuple[str, ...] = ("accuracy",)
+
+
+class Row(Settings, frozen=True):
+    architecture: Keys = {}
+    schedule: Keys = {}
+    data: str | None = None  # in place of the table's
+    bundle: str | None = None  # a shipped model, in place of training one
+    paper: dict[str, str] = {}  # by column
+
+
+class Budget(Settings, frozen=True):
+    epochs: int
+    width: int
+    points: int | None = None  # in a sample; otherwise all that the papers use
+    batch: int = 32
+    architecture: Keys = {}  # over the table's, and under a row's
+
+    def __str__(self) -> str:
+        sample = f"{self.points} points" if self.points else "the papers' points"
+        changes = [f"{key} {value}" for key, value in self.architecture.items()]
+        return ", ".join([f"{self.epochs} epochs", f"width {self.width}", sample, *changes])
+
+
+class Table(Settings, frozen=True):
+    title: str
+    data: str
+    budgets: dict[str, Budget]
+    columns: dict[str, Column]
+    rows: dict[str, Row]
+    architecture: Keys = {}
+
+
+def every_table() -> dict[str, Table]:
+    path = Path(__file__).with_name("tables.yaml")
+    described = yaml.safe_load(path.read_bytes())["tables"]
+    return {name: convert(table, Table, path) for name, table in described.items()}
+
+
+def named(name: str, choices: Mapping[str, Any], kind: str) -> Any:
+    for key, choice in choices.items():
+        if key.lower() == name.lower():
+            return choice
+    raise SctError(f"there is no {kind} {name!r}. {suggest(name, choices)}")
+
+
+def line(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def cell(column: Column, figures: Mapping[str, float], paper: str | None) -> str:
+    ours = " / ".join(f"{figures[name]:.{3 if name.startswith('chamfer') else 1}f}" for name in column.figures)
+    return f"{ours} ({paper})" if paper else ours

@@ -1,0 +1,113 @@
+"""The published operators, each against a plain statement of it."""
+
+import numpy as np
+import pytest
+import torch
+from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
+
+from sct_ros.bundle.manifest import Architecture, Rtn
+from sct_ros.geometry.sampling import farthest_first
+from sct_ros.networks.aligners import Distances, Pose
+from sct_ros.networks.dense import EdgeConv
+from sct_ros.networks.model import build
+from sct_ros.networks.neighbours import group, nearest, within
+from sct_ros.networks.rtn import curvature, grid, key_points
+
+
+@pytest.fixture
+def points():
+    torch.manual_seed(0)
+    return torch.randn(3, 60, 3)
+
+
+@pytest.mark.parametrize(("interval", "cells"), [(20, 2628), (30, 744), (45, 208), (60, 84)])
+def test_the_grid_covers_every_rotation_and_has_no_cell_twice(interval, cells):
+    rotations = grid(interval).double().numpy()
+    np.testing.assert_allclose(rotations @ rotations.transpose(0, 2, 1), np.tile(np.eye(3), (cells, 1, 1)), atol=1e-6)
+    quaternions = Rotation.from_matrix(rotations).as_quat()
+    tree = KDTree(np.r_[quaternions, -quaternions])
+    gaps = np.degrees(4 * np.arcsin(tree.query(Rotation.random(100_000, random_state=0).as_quat())[0] / 2))
+    assert gaps.max() < interval * np.sqrt(3) / 2  # half the diagonal of a cell
+    assert tree.query(quaternions, 2)[0][:, 1].min() > 0.01
+
+
+def test_an_upright_grid_only_turns_about_z():
+    assert grid(30, upright=True)[:, 2, 2].tolist() == [1] * 12
+
+
+@pytest.mark.parametrize("branches", ["both", "global", "local"])
+def test_rtn_learns_its_own_label_and_applies_the_inverse(branches, points):
+    architecture = Architecture(
+        ("a",), canonicalizer="rtn", rtn=Rtn(90, branches), backbone="pointnet", sizes=(60,), width=8, screen=False
+    )
+    rtn, turns = build(architecture)["main"].aligner, grid(90)[[1, 6, 11, 16, 21, 3]]
+    assert (hasattr(rtn, "shared"), hasattr(rtn, "local")) == (branches != "local", branches != "global")
+    shape = 0.1 * points[0] + torch.tensor([1, 0.5, 0.2])
+    turned, optimizer = shape @ turns.transpose(1, 2), torch.optim.Adam(rtn.parameters(), 0.02)
+    for _ in range(80):
+        optimizer.zero_grad()
+        rtn.loss(rtn(turned, None, turned[:, 0])[2], Pose(turns, torch.ones(6), torch.ones(6))).sum().backward()
+        optimizer.step()
+    frame = rtn.eval()(turned, None, turned[:, 0])[0]
+    torch.testing.assert_close(rtn.view(turned, frame), shape.expand(6, -1, -1))
+
+
+def test_curvature_is_the_share_of_the_least_eigenvalue(points):
+    patches = group(points, nearest(points, points, 8)[0])
+    patches = patches - patches.mean(2, keepdim=True)
+    values = torch.linalg.eigvalsh(patches.transpose(2, 3) @ patches)
+    torch.testing.assert_close(curvature(points), values[..., 0] / values.sum(2), atol=1e-3, rtol=0)
+
+
+def test_key_points_favour_curved_places_and_are_random_in_training_alone(points):
+    flat = points[:1] * torch.tensor([1, 1, 0]) + 10
+    cloud = torch.cat([flat, points[1:2]], 1)
+    chosen = key_points(cloud, 24, random=False)
+    assert (chosen[..., 2] != 10).sum() >= 22
+    assert len(chosen[0].unique(dim=0)) == 24
+    assert chosen.equal(key_points(cloud, 24, random=False))
+    assert not key_points(cloud, 24, random=True).equal(key_points(cloud, 24, random=True))
+
+
+@pytest.mark.parametrize("widths", [[8], [8, 6]])
+@pytest.mark.parametrize("training", [False, True])
+def test_the_factored_edge_convolution_equals_the_published_one(points, widths, training):
+    layer = EdgeConv(3, widths, 5)
+    layer(2 * points + 1)
+    torch.nn.init.normal_(layer.first.norm.weight)  # negative scales too
+    layer.train(training)
+    theirs = points[torch.arange(3)[:, None, None], torch.cdist(points, points).topk(5, largest=False)[1]]
+    own = points[:, :, None].expand_as(theirs)
+    plain = layer.rest(layer.first.finish(layer.first.linear(torch.cat([theirs - own, own], 3)))).amax(2)
+    torch.testing.assert_close(layer(points), plain, atol=1e-4, rtol=0)
+
+
+def test_a_ball_query_keeps_the_nearest_within_reach(points):
+    found = within(points[:, :10], points, 6, torch.tensor(0.7))
+    for cloud, rows, offset in zip(points.numpy(), found, range(0, 180, 60), strict=True):
+        for query, row in zip(cloud, rows, strict=False):
+            wanted = KDTree(cloud).query(query, 6, distance_upper_bound=0.7)[1]
+            assert set((row - offset).tolist()) == set(wanted.tolist()) - {60}
+
+
+def test_the_distance_representation_is_that_of_the_paper(points):
+    cloud = points[0].numpy()
+    order = np.argsort(np.linalg.norm(cloud, axis=1))
+    anchors = np.array([cloud[order[-1]], cloud[order[-2]], cloud[order[0]], [0, 0, 0]])
+    view = Distances(Architecture(("a",), screen=False)).view(points, None)
+    np.testing.assert_allclose(view[0], np.linalg.norm(cloud[:, None] - anchors, axis=2), atol=1e-5)
+
+
+def test_each_point_of_a_farthest_point_sample_is_the_farthest_from_those_before(points):
+    for cloud, order in zip(points.numpy(), farthest_first(points.numpy().transpose(2, 0, 1), 20), strict=True):
+        assert sorted(order) == list(range(60))
+        for step in range(1, 20):
+            assert order[step] == KDTree(cloud[order[:step]]).query(cloud)[0].argmax()
+
+
+@pytest.mark.parametrize(("backbone", "millions"), [("pointnet", 3.5), ("pointnet2", 1.5), ("dgcnn", 1.8)])
+def test_width_64_has_the_published_number_of_weights(backbone, millions):
+    canonicalizer, labels = "tnet" if backbone == "pointnet" else "none", tuple(map(str, range(40)))
+    model = build(Architecture(labels, canonicalizer=canonicalizer, backbone=backbone, sizes=(1024,), screen=False))
+    assert sum(weights.numel() for weights in model.parameters()) / 1e6 == pytest.approx(millions, abs=0.06)

@@ -1,0 +1,6 @@
+name: staged
+licence: Apache-2.0
+architecture: {labels: [background, car, van, truck, pedestrian, cyclist], width: 8, alignment: staged, screen: false, sizes: [16]}
+train: [{path: sim.npz}]
+validate: [sim.npz]
+schedule: {steps: 20, batch: 32}

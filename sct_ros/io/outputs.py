@@ -2,7 +2,9 @@
 
 import colorsys
 import itertools
-from collections.abc import Callable
+import struct
+from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -18,6 +20,12 @@ ARROW_OPACITY = (0.15, 0.45, 1.0)  # for each level of trust
 
 _ARROW, _CUBE, _TEXT = 0, 1, 9
 _ADD, _DELETE_ALL = 0, 3
+_COLOUR = struct.Struct("<4f")
+_UNMOVED = struct.pack("<10d", 0, 0, 0, 0, 0, 0, 1, 1, 1, 1)  # a pose and a scale
+_EMPTY, _NONE = wire.text(""), wire.integers(0)
+# A marker's fields from frame_locked to uv_coordinates, and from mesh_resource to the end.
+_NO_TEXTURE = 3 * _NONE + _EMPTY + 2 * _NONE + 2 * _EMPTY + 2 * _NONE
+_NO_MESH = 2 * _EMPTY + 2 * _NONE
 
 
 def colour(class_id: int) -> tuple[float, float, float]:
@@ -43,91 +51,55 @@ def covariances(results: Results) -> np.ndarray:
 
 
 def objects_message(scan: Scan, results: Results) -> bytes:
-    point, quaternion, pose, vector, uncertain = (
-        wire.kind(f"geometry_msgs/{name}") for name in ("Point", "Quaternion", "Pose", "Vector3", "PoseWithCovariance")
-    )
-    hypothesis, posed, box, detection, array = (wire.kind(f"vision_msgs/{name}") for name in wire.VISION_MSGS)
-    columns = (results.label, results.score, results.center, quaternions(results.rotation), results.size)
-    reverse = np.where(results.trust == Trust.AXIS, results.reverse, -1).tolist()
-    rows = zip(scan.names(), covariances(results), reverse, *(column.tolist() for column in columns), strict=True)
-    header, detections = scan.cloud.header, []
-    for name, covariance, reversed_chance, label, score, center, (x, y, z, w), size in rows:
-        place = pose(point(*center), quaternion(x, y, z, w))
-        guesses = [posed(hypothesis(label, score), uncertain(place, covariance))]
-        if reversed_chance >= 0:
-            turned = pose(place.position, quaternion(y, -x, w, -z))  # by 180 degrees about the object's own up
-            guesses.append(posed(hypothesis(label, score * reversed_chance), uncertain(turned, covariance)))
-        detections.append(detection(header, guesses, box(place, vector(*size)), name))
-    return wire.encode(array(header, detections))
+    """Where front and back are in doubt, a second hypothesis is turned by 180 degrees about the object's own up."""
+    turn, covariance = quaternions(results.rotation), covariances(results)
+    ahead = np.c_[results.score, results.center, turn, covariance]
+    behind = np.c_[results.score * results.reverse, results.center, turn[:, [1, 0, 3, 2]] * (1, -1, 1, -1), covariance]
+    blocks = map(wire.doubles, (ahead, behind, np.c_[results.center, turn, results.size]))
+    doubts, names = (results.trust == Trust.AXIS).tolist(), map(wire.text, scan.names())
+    header = wire.packed_header(scan.cloud.header)
+    message = wire.Message(header + wire.integers(len(results)))
+    one, two = header + wire.integers(1), header + wire.integers(2)
+    labels = map(cache(wire.text), results.label.tolist())
+    for label, doubt, name, first, second, box in zip(labels, doubts, names, *blocks, strict=True):
+        if doubt:
+            message.add(two + label, first)
+            message.add(label, second + box + name)
+        else:
+            message.add(one + label, first + box + name)
+    return bytes(message)
 
 
 class MarkerWriter:
     """A whole scan replaces every marker. Those of a one-cluster message join the others, and expire."""
 
     def __init__(self, lifetime: float) -> None:
-        duration = wire.kind("builtin_interfaces/Duration")
-        self._lifetime, self._forever = duration(*divmod(round(lifetime * 1e9), 10**9)), duration(0, 0)
+        self._lifetime = wire.integers(*divmod(round(lifetime * 1e9), 10**9))
         self._numbers = itertools.count()
-        nothing = np.empty(0, np.uint8)
-        self._texture = wire.kind("sensor_msgs/CompressedImage")(wire.header(0, ""), "", nothing)
-        self._mesh = wire.kind("visualization_msgs/MeshFile")("", nothing)
 
     def __call__(self, scan: Scan, results: Results) -> bytes:
-        point, quaternion, pose, vector = (
-            wire.kind(f"geometry_msgs/{n}") for n in ("Point", "Quaternion", "Pose", "Vector3")
-        )
-        make, rgba = wire.kind("visualization_msgs/Marker"), wire.kind("std_msgs/ColorRGBA")
-        header, lifetime, markers = scan.cloud.header, self._forever if scan.whole else self._lifetime, []
-
-        def add(
-            group: str, number: int, shape: int, place: object, scale: object, tint: object, text: str = ""
-        ) -> None:
-            action = _ADD if group else _DELETE_ALL
-            unused: tuple[object, ...] = ("", self._texture, [])
-            markers.append(
-                make(
-                    header,
-                    group,
-                    number,
-                    shape,
-                    action,
-                    place,
-                    scale,
-                    tint,
-                    lifetime,
-                    False,
-                    [],
-                    [],
-                    *unused,
-                    text,
-                    "",
-                    self._mesh,
-                    False,
-                )
-            )
-
-        if scan.whole:
-            add("", 0, _ARROW, pose(point(0, 0, 0), quaternion(0, 0, 0, 1)), vector(1, 1, 1), rgba(0, 0, 0, 0))
+        header, lifetime = wire.packed_header(scan.cloud.header), wire.integers(0, 0) if scan.whole else self._lifetime
         labels = results.label
         rows = np.flatnonzero((labels != BACKGROUND) & (labels != UNKNOWN))
-        above = results.center + results.rotation[:, :, 2] * (results.size[:, 2:] / 2 + 0.4)
-        for row, turn in zip(rows.tolist(), quaternions(results.rotation[rows]).tolist(), strict=True):
-            number = row if scan.whole else next(self._numbers) % (1 << 31)
-            place, size = pose(point(*results.center[row]), quaternion(*turn)), np.maximum(results.size[row], 0.01)
-            tint, label = colour(int(results.class_id[row])), f"{labels[row]} {results.score[row]:.2f}"
-            sureness = ARROW_OPACITY[results.trust[row]]
-            add("boxes", number, _CUBE, place, vector(*size), rgba(*tint, 0.35))
-            add("headings", number, _ARROW, place, vector(size[0] / 2 + 0.8, 0.15, 0.15), rgba(*tint, sureness))
-            add(
-                "names",
-                number,
-                _TEXT,
-                pose(point(*above[row]), place.orientation),
-                vector(0, 0, 0.6),
-                rgba(1, 1, 1, 1),
-                label,
-            )
-        return wire.encode(wire.kind("visualization_msgs/MarkerArray")(markers))
+        message = wire.Message(wire.integers(scan.whole + 3 * len(rows)))
+
+        def add(group: str, number: int, shape: int, place: bytes, tint: Sequence[float], text: str = "") -> None:
+            before = header + wire.text(group) + wire.integers(number, shape, _ADD if group else _DELETE_ALL)
+            message.add(before, place + _COLOUR.pack(*tint) + lifetime + _NO_TEXTURE + wire.text(text) + _NO_MESH)
+
+        if scan.whole:
+            add("", 0, _ARROW, _UNMOVED, (0, 0, 0, 0))
+        center, size, turn = results.center[rows], results.size[rows], quaternions(results.rotation[rows])
+        above = center + results.rotation[rows, :, 2] * (size[:, 2:] / 2 + 0.4)
+        boxes = wire.doubles(np.c_[center, turn, size.clip(0.01)])
+        arrows = wire.doubles(np.c_[center, turn, size * (0.5, 0, 0) + (0.8, 0.15, 0.15)])
+        names = wire.doubles(np.c_[above, turn, size * 0 + (0, 0, 0.6)])
+        for row, box, arrow, name in zip(rows.tolist(), boxes, arrows, names, strict=True):
+            number, tint = row if scan.whole else next(self._numbers) % (1 << 31), colour(int(results.class_id[row]))
+            add("boxes", number, _CUBE, box, (*tint, 0.35))
+            add("headings", number, _ARROW, arrow, (*tint, ARROW_OPACITY[results.trust[row]]))
+            add("names", number, _TEXT, name, (1, 1, 1, 1), f"{labels[row]} {results.score[row]:.2f}")
+        return bytes(message)
 
 
 Builder = Callable[[Scan, Results], bytes]

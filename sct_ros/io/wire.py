@@ -1,8 +1,10 @@
 """ROS message types and their bytes, through `rosbags`."""
 
+import struct
 from functools import cache
 from typing import Any
 
+import numpy as np
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
@@ -52,3 +54,36 @@ def header(nanoseconds: int, frame: str) -> Any:
 
 def nanoseconds(header: Any) -> int:
     return int(header.stamp.sec * 10**9 + header.stamp.nanosec)
+
+
+class Message(bytearray):
+    """CDR from pieces that are packed already, for long lists: an object for each field costs ten times as much.
+
+    Every piece is a multiple of 4 bytes long, so only a float64 can need padding.
+    """
+
+    def __init__(self, start: bytes) -> None:
+        super().__init__(b"\0\1\0\0" + start)  # little-endian; alignment counts from after these four
+
+    def add(self, before: bytes, from_a_double: bytes) -> None:
+        self.extend(before)
+        self.extend(from_a_double if len(self) % 8 else bytes(4) + from_a_double)
+
+
+def integers(*values: int) -> bytes:
+    return struct.pack("<" + "i" * len(values), *values)
+
+
+def text(value: str) -> bytes:
+    content = value.encode() + b"\0"
+    return integers(len(content)) + content + bytes(-len(content) % 4)
+
+
+def doubles(table: np.ndarray) -> list[bytes]:
+    """One piece for each row."""
+    rows: list[bytes] = np.ascontiguousarray(table, "<f8").view(f"V{8 * table.shape[1]}")[:, 0].tolist()
+    return rows
+
+
+def packed_header(header: Any) -> bytes:
+    return struct.pack("<iI", header.stamp.sec, header.stamp.nanosec) + text(header.frame_id)

@@ -1,5 +1,6 @@
 """The `sct_node` executable."""
 
+import gc
 import signal
 import sys
 
@@ -16,6 +17,7 @@ def main() -> int:
             from sct_ros.ros.node import SctNode
 
             node = SctNode()
+            gc.freeze()  # a full collection of what the imports made would hold up a scan for 20 ms
             try:
                 if not node.serve():
                     return FAILED

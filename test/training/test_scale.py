@@ -48,7 +48,9 @@ def test_two_processes_on_loopback_train_the_model_that_one_does(simulated, tmp_
     for out, launcher in (("one", []), ("two", torchrun)):
         command = [sys.executable, *launcher, "train.py", "train", "tiny.yaml", "--out", out]
         environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
-        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=200)
+        done = subprocess.run(
+            command, check=False, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=200
+        )
         assert done.returncode == 0, done.stderr
         assert done.stdout.count("step 6") == 1
         assert (tmp_path / out / "tiny.sct").exists()

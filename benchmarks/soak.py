@@ -7,7 +7,7 @@ import argparse
 import sys
 import time
 
-from speed import megabytes, messages_of
+from speed import megabytes, messages_of, status_of
 
 from sct_ros.io import wire
 from sct_ros.ros.context import ros_context
@@ -31,7 +31,10 @@ def send(node, good, bad, count, rate):
         node.forget()
     node.pause(5)
     counts = {name: int(value) for name, value in node.counts().items() if value.isdigit()}
-    counts |= {"heard": answers + len(node.heard["objects"]), "MB": round(megabytes(node.process), 1)}
+    counts |= {
+        "heard": answers + len(node.heard["objects"]),
+        "MB": round(megabytes(status_of(node.process), "VmRSS"), 1),
+    }
     node.forget()
     print(f"{count} at {count / (time.monotonic() - start - 5):.0f} Hz: {counts}", flush=True)
     return counts

@@ -1,20 +1,24 @@
-"""The table of docs/speed.md: python benchmarks/speed.py BAG [TRAINING_SET...]
+"""The figures of docs/speed.md: python benchmarks/speed.py BAG [TRAINING_SET...]
 
-Times a bag of segmented scans through the API, turn by turn with the peers, and through the live node.
-The trees are timed if object sets are given to train them on.
+Times a bag of segmented scans, and simulated scans of four sizes, through the peers, the API, the commands and the
+live node. The trees are timed if object sets are given to train them on.
 """
 
 import os
+import re
+import subprocess
 import sys
+import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from peers import Trees, two_stage_pointnet
+from published import sct_pipeline
 
 from sct_ros import Recognizer
-from sct_ros.bundle.archive import shipped_names
-from sct_ros.evaluation.timing import milliseconds
+from sct_ros.evaluation.timing import milliseconds, scans_of, street_clusters, time_recognizer
 from sct_ros.io import wire
 from sct_ros.io.bags import Bag
 from sct_ros.io.cloud import decode_cloud
@@ -25,49 +29,150 @@ from sct_ros.settings import PipelineSettings
 sys.path.insert(0, str(Path(__file__).parents[1] / "test"))
 os.environ |= {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_DOMAIN_ID": "61"}
 
+MODELS = ("lidar", "lidar-upright", "lidar-parts")
+SIZES = (1, 20, 190, 2000)
+PATIENCE = 5  # seconds after which a cell takes no further sample
+SCT = "import sys, sct_ros.cli.main as m; assert not m.main(sys.argv[1:]); print(open('/proc/self/status').read())"
+
 
 def messages_of(path):
     bag = Bag(Path(path))
     return [message.cdr() for message in bag.messages([bag.topic(wire.CLOUD, "", "a bag with one")])]
 
 
-def megabytes(process):
-    return int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+def megabytes(status, key="VmHWM"):
+    """From a process's status file: its peak, or with VmRSS what it holds now."""
+    return int(re.search(rf"{key}:\s*(\d+)", status)[1]) / 1024
 
 
-def through_node(model, messages):
-    """From publishing a scan to having all three outputs, at 10 Hz."""
+def status_of(process):
+    return Path(f"/proc/{process.pid}/status").read_text()
+
+
+def figure(value):
+    return f"{value:,.{2 if value < 1 else 1 if value < 100 else 0}f}"
+
+
+def cell(measure, inputs, patience=PATIENCE):
+    """p50 / p99, or the median alone of a few samples."""
+    times, until = [], time.monotonic() + patience
+    for each in inputs:
+        times.append(measure(each))
+        if time.monotonic() > until:
+            break
+    return " / ".join(map(figure, np.percentile(times, (50, 99) if len(times) >= 20 else (50,))))
+
+
+def row(name, cells, memory=None):
+    print(f"| {name} | {' | '.join(cells)} | {f'{memory:.0f}' if memory else ''} |", flush=True)
+
+
+def api_rows(columns, training):
+    peers = {"SCT as published": sct_pipeline(), "two-stage PointNet": two_stage_pointnet()}
+    peers |= {"trees with L-shape fitting": Trees(map(Path, training))} if training else {}
+    for name, peer in peers.items():
+        peer(columns[2][0])
+        row(name, [cell(partial(milliseconds, peer), scans) for scans in columns])
+    for model in MODELS:
+        timings = [time_recognizer(Recognizer.load(model), scans) for scans in columns]
+        row(f"API, `{model}`", [f"{figure(p50)} / {figure(p99)}" for p50, p99, _ in timings])
+        for stage in timings[0].stages if model == MODELS[0] else ():
+            row(f"&emsp;{stage}", [figure(timing.stages[stage]) for timing in timings])
+
+
+def command_rows(columns):
+    import clouds
+
+    peaks = []
+
+    def run(arguments):
+        start = time.perf_counter()
+        peaks.append(megabytes(subprocess.check_output([sys.executable, "-c", SCT, *map(str, arguments)], text=True)))
+        return 1e3 * (time.perf_counter() - start)
+
+    with tempfile.TemporaryDirectory() as folder:
+        predict, replay = [], []
+        for index, scans in enumerate(columns):
+            file, bag = Path(folder, f"{index}.csv"), Path(folder, str(index))
+            np.savetxt(file, np.c_[clouds.flatten(scans[0])], "%.3f", ",", header="x,y,z,cluster_id", comments="")
+            clouds.write_bag(bag, [("/clusters", clouds.scan(scan, stamp=at)) for at, scan in enumerate(scans[:30])])
+            predict.append(["predict", file, "--json"])
+            replay.append(["eval", bag, "--out", Path(folder, "results"), "--overwrite"])
+        for name, commands in (("`sct predict`, one scan as text", predict), ("`sct eval`, 30 scans", replay)):
+            peaks.clear()
+            row(name, [cell(run, [arguments] * 3) for arguments in commands], max(peaks))
+
+
+def round_trip(node, raw):
+    """From publishing a scan to having all three outputs, at 10 Hz or as fast as they come."""
+    node.forget()
+    start = time.perf_counter()
+    node.send(raw)
+    node.until(lambda: all(node.heard.values()))
+    taken = time.perf_counter() - start
+    node.pause(0.1 - taken)
+    return 1e3 * taken
+
+
+def node_rows(messages, columns):
+    import clouds
     from live import Live
 
-    with Live(f"model:={model}") as node:
-        times = []
-        for raw in messages * 3:
-            node.forget()
-            start = time.perf_counter()
+    inputs = [messages * 4, *([wire.encode(clouds.scan(scan)) for scan in scans] for scans in columns[1:])]
+    for model in MODELS:
+        with Live(f"model:={model}") as node:
+            cells = [cell(partial(round_trip, node), each, 12) for each in inputs]
+            row(f"node, `{model}`", cells, megabytes(status_of(node.process)))
+
+
+def node_at_rest(raw):
+    from live import Live
+
+    def busy():
+        return sum(
+            int(task.read_text().split()[0]) for task in Path(f"/proc/{node.process.pid}/task").glob("*/schedstat")
+        )
+
+    start, node = time.perf_counter(), Live()
+    try:
+        while not node.heard["objects"]:
             node.send(raw)
-            node.until(lambda: all(node.heard.values()))
-            times.append(1e3 * (time.perf_counter() - start))
-            node.pause(0.1 - times[-1] / 1e3)
-        return *np.percentile(times[3:], (50, 99)), megabytes(node.process)
+            node.pause(0.05)
+        print(f"The node's first result comes {time.perf_counter() - start:.1f} s after its start.")
+        node.pause(2)
+        before = busy()
+        node.pause(10)
+        print(f"Idle, it uses {(busy() - before) / 1e10:.2%} of a core.")
+    finally:
+        node.stop()
+
+
+def ratios(scans):
+    peer = two_stage_pointnet()
+    for model in MODELS:
+        run = Recognizer.load(model)
+        own, other = np.array([(milliseconds(run, scan), milliseconds(peer, scan)) for scan in scans])[1:].T
+        print(f"{model}: {np.median(own):.1f} ms turn by turn, {np.median(other / own):.1f}x the two-stage PointNet")
+    run, rng = Recognizer.load(), np.random.default_rng(0)
+    denser = [[np.concatenate([rng.normal(points, 0.01) for _ in range(10)]) for points in scan] for scan in scans[:10]]
+    base = time_recognizer(run, scans[:10]).p50
+    for name, larger in (("clusters", [scan * 10 for scan in scans[:10]]), ("points", denser)):
+        print(f"Ten times the {name} take {time_recognizer(run, larger).p50 / base:.1f} times as long.")
+    help_ = partial(subprocess.check_output, [sys.executable, "-m", "sct_ros", "--help"])
+    print(f"sct --help takes {np.median([milliseconds(lambda _: help_(), []) for _ in range(5)]):.0f} ms.")
 
 
 def main(bag, *training):
-    messages, reader, peer = messages_of(bag), ScanReader(PipelineSettings()), two_stage_pointnet()
-    scans = [
-        [points.astype("f4", order="C") for points in reader(decode_cloud(raw)).clusters.split()] for raw in messages
-    ]
-    runners = {name: Recognizer.load(name) for name in shipped_names()} | (
-        {"trees": Trees(map(Path, training))} if training else {}
-    )
-    times = np.array(
-        [[(milliseconds(run, scan), milliseconds(peer, scan)) for run in runners.values()] for scan in scans]
-    )[1:]
-    print("| | API p50 | times faster | node p50 | node p99 | node MB |\n|---|---|---|---|---|---|")
-    print(f"| two-stage PointNet | {np.median(times[..., 1]):.0f} | 1 | | | |")
+    messages, reader = messages_of(bag), ScanReader(PipelineSettings())
+    real = [[xyz.astype("f4", order="C") for xyz in reader(decode_cloud(raw)).clusters.split()] for raw in messages]
+    columns = [real, *(scans_of(street_clusters(), size, 30 if size > 500 else 60) for size in SIZES)]
+    print(f"| | real scans | {' | '.join(f'{size:,}' for size in SIZES)} | peak MB |\n{'|---' * (len(SIZES) + 3)}|")
+    api_rows(columns, training)
+    command_rows(columns)
     with ros_context([]):
-        for name, (own, other) in zip(runners, times.transpose(1, 2, 0), strict=True):
-            live = "| | |" if name == "trees" else "{:.1f} | {:.1f} | {:.0f} |".format(*through_node(name, messages))
-            print(f"| {name} | {np.median(own):.1f} | {np.median(other / own):.1f} | {live}")
+        node_rows(messages, columns)
+        node_at_rest(messages[0])
+    ratios(real)
 
 
 if __name__ == "__main__":

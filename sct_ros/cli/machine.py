@@ -85,7 +85,8 @@ def _compare(recognizer: Recognizer, model: str, pool: list[np.ndarray]) -> None
 
 
 def _latencies(recognizer: Recognizer, pool: list[np.ndarray], sizes: Sequence[int]) -> None:
-    print(f"  {'clusters':>8} {'p50 ms':>9} {'p99 ms':>9} {'inference':>10} {'the rest':>9}")
     for size in sizes:
-        p50, p99, inference = time_recognizer(recognizer, scans_of(pool, size, 40 if size < 500 else 10))
-        print(f"  {size:>8} {p50:>9.2f} {p99:>9.2f} {inference:>10.2f} {p50 - inference:>9.2f}")
+        p50, p99, stages = time_recognizer(recognizer, scans_of(pool, size, 40 if size < 500 else 10))
+        if size == sizes[0]:
+            print(*(f"{name:>10}" for name in ("clusters", "p50 ms", "p99 ms", *stages)))
+        print(f"{size:>10}", *(f"{value:>10.2f}" for value in (p50, p99, *stages.values())))

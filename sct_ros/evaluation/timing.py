@@ -1,6 +1,7 @@
 """Timing the recognizer on simulated scans."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from sct_ros.bundle.archive import Tensors
 from sct_ros.datasets.objects import STREET, ObjectSet
+from sct_ros.geometry.clusters import Clusters
 from sct_ros.runtime.backend import Backend
 from sct_ros.runtime.recognizer import Recognizer
 
@@ -17,17 +19,17 @@ class Timing(NamedTuple):
 
     p50: float
     p99: float
-    inference: float  # the median of the part that is spent in the back end
+    stages: dict[str, float]  # medians: CAT, each graph, and the rest
 
 
 class _Stopwatch(Backend):
     def __init__(self, backend: Backend) -> None:
-        self._backend, self.name, self.seconds = backend, backend.name, 0.0
+        self._backend, self.name, self.seconds = backend, backend.name, defaultdict[str, float](float)
 
     def run_all(self, graph: str, batches: Sequence[Tensors]) -> list[Tensors]:
         start = time.perf_counter()
         outputs = self._backend.run_all(graph, batches)
-        self.seconds += time.perf_counter() - start
+        self.seconds[graph] += time.perf_counter() - start
         return outputs
 
     def run_batch(self, graph: str, inputs: Tensors) -> Tensors:
@@ -50,11 +52,14 @@ def milliseconds(function: Callable[[list[np.ndarray]], object], scan: list[np.n
 
 
 def time_recognizer(recognizer: Recognizer, scans: Sequence[list[np.ndarray]]) -> Timing:
-    """Each scan runs twice, and the second round counts."""
-    watch = _Stopwatch(recognizer.backend)
+    """Each scan runs twice, and the second round counts. CAT is timed in a third, with the packing of the input."""
+    watch, architecture = _Stopwatch(recognizer.backend), recognizer.manifest.architecture
     timed, rows = Recognizer(recognizer.manifest, watch), []
     for scan in [*scans, *scans]:
-        watch.seconds = 0
-        rows.append((milliseconds(timed, scan), 1e3 * watch.seconds))
-    total, inference = np.array(rows[len(scans) :]).T
-    return Timing(float(np.median(total)), float(np.percentile(total, 99)), float(np.median(inference)))
+        watch.seconds.clear()
+        rows.append([milliseconds(timed, scan), *(1e3 * watch.seconds[graph] for graph in architecture.graphs)])
+    total, *graphs = np.array(rows[len(scans) :]).T
+    cat = [milliseconds(lambda scan: architecture.canonicalize(Clusters.pack(scan)), scan) for scan in scans]
+    medians = np.median([cat, *graphs, (total - cat - sum(graphs)).clip(0)], axis=1).tolist()
+    stages = dict(zip(["CAT", *architecture.graphs, "the rest"], medians, strict=True))
+    return Timing(float(np.median(total)), float(np.percentile(total, 99)), stages)

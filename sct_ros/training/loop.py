@@ -14,7 +14,7 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from tqdm import tqdm
 
 from sct_ros.bundle.archive import SUFFIX, Bundle
-from sct_ros.bundle.manifest import Calibration
+from sct_ros.bundle.manifest import BACKGROUND, Calibration
 from sct_ros.datasets.metrics import Tally
 from sct_ros.errors import FileError, SctError
 from sct_ros.geometry.clusters import Clusters
@@ -111,7 +111,8 @@ class Run:
         weights = {name: tensor.cpu().clone() for name, tensor in self._average.module.state_dict().items()}
         recognizer = self._recognizer(weights)
         figures = {name: _score(recognizer, *objects) for name, objects in self._validation.items()}
-        keys = ("macro_f1", "heading_within_10", "part_miou")
+        naming = "macro_f1" if BACKGROUND in recognizer.labels else "accuracy"  # background would swamp an accuracy
+        keys = (naming, "heading_within_10", "part_miou")
         merits = [sum(row.get(key, 0) for key in keys) for row in figures.values()]
         merit = float(np.average(merits, weights=[len(clusters) for clusters, _ in self._validation.values()]))
         if merit >= self.best["merit"]:
@@ -119,7 +120,15 @@ class Run:
             self.best["calibration"] = self.calibrated()
         state = {"recipe": msgspec.to_builtins(self._recipe), "step": self.step, "best": self.best}
         save_checkpoint(self._checkpoint, state | {"states": [part.state_dict() for part in self._stateful()]})
-        shown = ("accuracy", *keys, "axis_error_mean", "up_error_median", "false_alarms", "road_users_missed")
+        shown = (
+            "accuracy",
+            "macro_f1",
+            *keys,
+            "axis_error_mean",
+            "up_error_median",
+            "false_alarms",
+            "road_users_missed",
+        )
         return {name: {key: row[key] for key in shown if key in row} for name, row in figures.items()}
 
     def bundle(self) -> Bundle:

@@ -15,11 +15,14 @@ from live import Live
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from sct_ros import Recognizer
+from sct_ros.geometry.rotations import matrices
 from sct_ros.io import wire
 from sct_ros.io.cloud import read_cloud
 from sct_ros.ros.backlog import Backlog, Waiting
 from sct_ros.ros.context import apply_profile, message_class
 from sct_ros.settings import NodeSettings
+from sct_ros.training.loop import train
+from sct_ros.training.recipe import read_recipe
 
 DRIVER = """
 import sys, time, rclpy
@@ -236,3 +239,17 @@ def test_the_parameter_file_holds_the_defaults():
     path = Path(__file__).parents[2] / "config" / "sct.yaml"
     listed = yaml.safe_load(path.read_text())["/**/sct"]["ros__parameters"]
     assert listed == {name: value for name, value in msgspec.structs.asdict(NodeSettings()).items() if value != ()}
+
+
+def test_a_published_backbone_behind_rtn_gives_the_node_orientations_and_parts(simulated, clusters, tmp_path):
+    labels = ["background", "car", "van", "truck", "pedestrian", "cyclist"]
+    architecture = {"labels": labels, "parts": dict.fromkeys(labels[1:], ["body"]), "width": 8, "sizes": [32]}
+    described = {"name": "rtn", "licence": "", "train": [{"path": simulated.name}], "validate": [simulated.name]}
+    described |= {"architecture": architecture | {"canonicalizer": "rtn", "backbone": "dgcnn"}}
+    path = train(read_recipe(described | {"schedule": {"steps": 2, "batch": 32}}, ""), simulated.parent, tmp_path)
+    with Live(f"model:={path}") as node:
+        answer = node.ask(clouds.scan(clusters))
+    assert "part_id" in read_cloud(answer["points"]).columns
+    for detection, result in zip(answer["objects"].detections, Recognizer.load(path)(clusters), strict=True):
+        turn = detection.bbox.center.orientation
+        np.testing.assert_allclose(matrices([turn.x, turn.y, turn.z, turn.w]), result.rotation, atol=1e-4)

@@ -1,6 +1,7 @@
 """The papers' benchmarks, from their official layouts to object sets: z up, in the unit sphere, with boxes."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -45,7 +46,8 @@ def _files(folder: Path, pattern: str) -> list[Path]:
 
 def _lines(path: Path, kind: str) -> list[list[str]]:
     with reading(path, kind):
-        return [line.lower().split() for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
+        text = path.read_text(encoding="utf-8-sig")
+    return [words for line in text.lower().splitlines() if (words := re.findall(r"\w+", line))]
 
 
 def _meshes(folder: Path, count: int) -> Iterator[Shape]:
@@ -92,13 +94,20 @@ def _scanobjectnn(folder: Path, count: int) -> Iterator[Shape]:
 def _shapenet_text(folder: Path, count: int, only: tuple[str, str] | None = None) -> Iterator[Shape]:
     """`only` is a split and a category."""
     listing = folder / "synsetoffset2category.txt"
-    categories = {words[-1]: words[0] for words in _lines(listing, "list of categories")}
+    categories = {
+        word: name
+        for words in _lines(listing, "list of categories")
+        for name in PART_COUNTS.keys() & words
+        for word in words
+    }
     for split in SPLITS:
         path = folder / "train_test_split" / f"shuffled_{split}_file_list.json"
         with reading(path, "list of shapes"):
             entries = sorted(entry.split("/")[-2:] for entry in json.loads(path.read_bytes()))
-            wanted = [(categories[synset], folder / synset / f"{name}.txt") for synset, name in entries]
-        for category, file in tqdm(wanted, unit="shape", disable=None):
+            wanted = [(synset, folder / synset / f"{name}.txt") for synset, name in entries]
+        for synset, file in tqdm(wanted, unit="shape", disable=None):
+            if not (category := categories.get(synset)):
+                raise FileError(f"{listing} has no line that gives {synset} one of ShapeNetPart's 16 categories")
             if only in (None, (split, category)):
                 cloud = read_points(file)
                 if len(cloud.columns) < 4:

@@ -116,7 +116,7 @@ def test_map_coordinates_and_sparse_huge_or_float_ids(node, clusters, expected, 
     answer = node.ask(clouds.message(xyz + shift, point_ids, layout))
     assert_same(answer["objects"], expected, shift)
     assert [detection.id for detection in answer["objects"].detections] == list(map(str, ids))
-    np.testing.assert_array_equal(read_cloud(answer["points"]).column("y"), xyz[:, 1] + shift[1])
+    np.testing.assert_array_equal(read_cloud(answer["points"]).column("y"), (xyz + shift)[:, 1])
 
 
 def broken(clusters):

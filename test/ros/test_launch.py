@@ -16,15 +16,15 @@ from sct_ros.ros.context import message_class
 pytestmark = pytest.mark.skipif(not shutil.which("ros2"), reason="there is no ros2 command")
 
 
-@pytest.mark.parametrize("name", ["classify", "segment"])
-def test_a_bag_goes_through_the_launched_node(name, clusters, raw_scan, tmp_path):
-    cloud = clouds.lone(raw_scan) if name == "segment" else clouds.scan(clusters)
+@pytest.mark.parametrize(("name", "raw"), [("classify", True), ("segment", False)])
+def test_a_bag_goes_through_the_launched_node(name, raw, clusters, raw_scan, tmp_path):
+    cloud = clouds.lone(raw_scan) if raw else clouds.scan(clusters)
     clouds.write_bag(tmp_path / "bag", [("/lidar", cloud)] * 60)
     node, executor, heard = rclpy.create_node("client"), SingleThreadedExecutor(), []
     node.create_subscription(message_class(wire.DETECTIONS), "/sct/objects", heard.append, 10)
     executor.add_node(node)
     command = ["ros2", "launch", "sct_ros", f"{name}.launch.py", "input:=/launched", f"bag:={tmp_path / 'bag'}"]
-    with subprocess.Popen(command) as launch:
+    with subprocess.Popen([*command, f"segment:={raw}"]) as launch:
         try:
             deadline = time.monotonic() + 60
             while not heard and launch.poll() is None and time.monotonic() < deadline:

@@ -37,8 +37,8 @@ class Budget(Settings, frozen=True):
 
     def __str__(self) -> str:
         sample = f"{self.points} points" if self.points else "the papers' points"
-        changes = [f"{key} {value}" for key, value in self.architecture.items()]
-        return ", ".join([f"{self.epochs} epochs", f"width {self.width}", sample, *changes])
+        changes = yaml.safe_dump(self.architecture, default_flow_style=True).strip()[1:-1]
+        return ", ".join([f"{self.epochs} epochs", f"width {self.width}", sample, changes]).rstrip(", ")
 
 
 class Table(Settings, frozen=True):

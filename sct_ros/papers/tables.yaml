@@ -81,6 +81,7 @@ tables:
       none: {architecture: {canonicalizer: none}}
       CAT + FA: {architecture: {canonicalizer: cat-fa-paper}}
       CAT on moments + our FA: {architecture: {canonicalizer: cat-fa}}
+      RTN: {architecture: {canonicalizer: rtn}}
 
   lambda:
     title: The weight of FA's loss, instance accuracy (SCT, table VII)

@@ -67,12 +67,16 @@ def row(name, cells, memory=None):
     print(f"| {name} | {' | '.join(cells)} | {f'{memory:.0f}' if memory else ''} |", flush=True)
 
 
-def api_rows(columns, training):
+def peer_rows(columns, training):
     peers = {"SCT as published": sct_pipeline(), "two-stage PointNet": two_stage_pointnet()}
     peers |= {"trees with L-shape fitting": Trees(map(Path, training))} if training else {}
     for name, peer in peers.items():
         peer(columns[2][0])
-        row(name, [cell(partial(milliseconds, peer), scans) for scans in columns])
+        timed = columns[:-1] if name.startswith("SCT") else columns  # its largest scan would take minutes
+        row(name, [cell(partial(milliseconds, peer), scans) for scans in timed] + [""] * (len(columns) - len(timed)))
+
+
+def api_rows(columns):
     for model in MODELS:
         timings = [time_recognizer(Recognizer.load(model), scans) for scans in columns]
         row(f"API, `{model}`", [f"{figure(p50)} / {figure(p99)}" for p50, p99, _ in timings])
@@ -100,7 +104,7 @@ def command_rows(columns):
             replay.append(["eval", bag, "--out", Path(folder, "results"), "--overwrite"])
         for name, commands in (("`sct predict`, one scan as text", predict), ("`sct eval`, 30 scans", replay)):
             peaks.clear()
-            row(name, [cell(run, [arguments] * 3) for arguments in commands], max(peaks))
+            row(name, [cell(run, [arguments] * 3, 2) for arguments in commands], max(peaks))
 
 
 def round_trip(node, raw):
@@ -125,7 +129,7 @@ def node_rows(messages, columns):
             row(f"node, `{model}`", cells, megabytes(status_of(node.process)))
 
 
-def node_at_rest(raw):
+def node_at_rest(messages):
     from live import Live
 
     def busy():
@@ -136,13 +140,16 @@ def node_at_rest(raw):
     start, node = time.perf_counter(), Live()
     try:
         while not node.heard["objects"]:
-            node.send(raw)
+            node.send(messages[0])
             node.pause(0.05)
         print(f"The node's first result comes {time.perf_counter() - start:.1f} s after its start.")
         node.pause(2)
         before = busy()
         node.pause(10)
         print(f"Idle, it uses {(busy() - before) / 1e10:.2%} of a core.")
+        for raw in messages:
+            round_trip(node, raw)
+        print(f"Its peak on the real scans is {megabytes(status_of(node.process)):.0f} MB.")
     finally:
         node.stop()
 
@@ -167,11 +174,12 @@ def main(bag, *training):
     real = [[xyz.astype("f4", order="C") for xyz in reader(decode_cloud(raw)).clusters.split()] for raw in messages]
     columns = [real, *(scans_of(street_clusters(), size, 30 if size > 500 else 60) for size in SIZES)]
     print(f"| | real scans | {' | '.join(f'{size:,}' for size in SIZES)} | peak MB |\n{'|---' * (len(SIZES) + 3)}|")
-    api_rows(columns, training)
-    command_rows(columns)
+    api_rows(columns)
     with ros_context([]):
         node_rows(messages, columns)
-        node_at_rest(messages[0])
+        command_rows(columns)
+        peer_rows(columns, training)
+        node_at_rest(messages)
     ratios(real)
 
 

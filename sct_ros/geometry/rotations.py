@@ -62,10 +62,12 @@ def random_turns(rng: np.random.Generator, count: int, turning: Turning) -> np.n
 
 
 def quaternions(rotations: np.ndarray) -> np.ndarray:
-    """Rows of x, y, z, w."""
-    from scipy.spatial.transform import Rotation
-
-    return Rotation.from_matrix(rotations).as_quat() if len(rotations) else np.empty((0, 4))
+    """Rows of x, y, z, w. SciPy's would first orthogonalise each matrix, which costs more than the messages do."""
+    trace, products = np.einsum("nii->n", rotations), np.empty((len(rotations), 4, 4))  # 4 q q^T
+    products[:, :3, :3] = rotations + rotations.transpose(0, 2, 1) + (1 - trace)[:, None, None] * np.eye(3)
+    products[:, 3, :3] = products[:, :3, 3] = rotations[:, [2, 0, 1], [1, 2, 0]] - rotations[:, [1, 2, 0], [2, 0, 1]]
+    products[:, 3, 3] = 1 + trace
+    return unit(products[np.arange(len(rotations)), np.einsum("nii->ni", products).argmax(1)])
 
 
 def matrices(quaternions_xyzw: ArrayLike) -> np.ndarray:

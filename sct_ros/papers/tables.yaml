@@ -34,7 +34,6 @@ tables:
       "768": {points: 768, figures: *both}
       "512": {points: 512, figures: *both}
       "256": {points: 256, figures: *both}
-      median error of up (°): {figures: [up_angle]}
     rows:
       modelnet40: {bundle: modelnet40, paper: {"1,024 points": "89.3"}}
 

@@ -19,7 +19,13 @@ def test_the_wheel_holds_all_that_the_main_job_needs(tmp_path, car):
     shutil.rmtree(source)
     for name in ("share/sct_ros/launch/classify.launch.py", "share/sct_ros/config/sct.rviz", "bin/sct_node"):
         assert (tmp_path / "site" / name).is_file()
-    for name in ("ros/fastdds.xml", "evaluation/report.html.j2", "models/lidar-parts.sct", "papers/tables.yaml"):
+    for name in (
+        "ros/fastdds.xml",
+        "evaluation/report.html.j2",
+        "models/lidar-parts.sct",
+        "papers/tables.yaml",
+        "datasets/street.npz",
+    ):
         assert (tmp_path / "site" / "sct_ros" / name).is_file()
     np.save(tmp_path / "car.npy", car)
     code = "import sct_ros.cli.main as m; print(m.__file__); m.main(['predict', 'car.npy'])"

@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from sct_ros import Recognizer
+from sct_ros.bundle.archive import Bundle, shipped_names
 from sct_ros.bundle.manifest import Backbone, Calibration, Canonicalizer
 from sct_ros.datasets.objects import ObjectSet
 from sct_ros.networks.export import from_bundle
@@ -115,9 +116,9 @@ def test_each_canonicalizer_and_backbone_builds_a_real_engine(stepped, canonical
     assert all(path.stat().st_size > 10_000 for path in paths)
 
 
-@pytest.mark.parametrize(("canonicalizer", "backbone", "parts"), COVER)
-def test_the_networks_do_nothing_that_a_cuda_graph_cannot_record(stepped, canonicalizer, backbone, parts):
-    bundle, used = stepped(canonicalizer, backbone, parts), set()
+@pytest.mark.parametrize("model", [*COVER, *shipped_names()], ids=str)
+def test_the_networks_do_nothing_that_a_cuda_graph_cannot_record(stepped, model):
+    bundle, used = Bundle.load(model) if isinstance(model, str) else stepped(*model), set()
 
     class Watch(TorchDispatchMode):
         def __torch_dispatch__(self, function, types, arguments=(), keywords=None):

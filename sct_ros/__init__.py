@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from sct_ros.io.results import Result, Trust
     from sct_ros.runtime.recognizer import Recognizer
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Recognizer", "Result", "SctError", "Trust"]
 
 

@@ -30,7 +30,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
-    package_data={NAME: ["py.typed", "models/*", "datasets/*.npz", "ros/*.xml", "evaluation/*.j2", "papers/*.yaml"]},
+    package_data={NAME: ["py.typed", "models/*", "runtime/*.npz", "ros/*.xml", "evaluation/*.j2", "papers/*.yaml"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),

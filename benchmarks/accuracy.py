@@ -14,13 +14,13 @@ from scipy.spatial.transform import Rotation
 from sct_ros import Recognizer
 from sct_ros.bundle.archive import Bundle
 from sct_ros.bundle.manifest import Architecture
-from sct_ros.datasets.labels import STANDARD
-from sct_ros.datasets.metrics import NOT_VEHICLES, Tally
 from sct_ros.datasets.objects import ObjectSet
+from sct_ros.evaluation.metrics import NOT_VEHICLES, Tally
+from sct_ros.evaluation.scoring import observe, posed
 from sct_ros.evaluation.summary import BANDS, band_names
-from sct_ros.io.results import Results
+from sct_ros.labels import STANDARD
+from sct_ros.results import Results
 from sct_ros.runtime.onnx_backend import OnnxBackend
-from sct_ros.runtime.scoring import observe, posed
 from sct_ros.runtime.trt.half import to_half
 
 ROWS = {

@@ -1,8 +1,9 @@
-"""Write sct_ros/datasets/street.npz, the simulated clusters that `sct bench`, `sct gpu-check` and new bundles use."""
+"""Write sct_ros/runtime/street.npz, the simulated clusters that `sct bench`, `sct gpu-check` and new bundles use."""
 
 import numpy as np
 
-from sct_ros.datasets.objects import STREET, ObjectSet
+from sct_ros.datasets.objects import ObjectSet
+from sct_ros.runtime.samples import STREET
 from sct_ros.simulation.objects import segmented_street
 
 if __name__ == "__main__":

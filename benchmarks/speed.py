@@ -18,7 +18,7 @@ from peers import Trees, two_stage_pointnet
 from published import sct_pipeline
 
 from sct_ros import Recognizer
-from sct_ros.evaluation.timing import milliseconds, scans_of, street_clusters, time_recognizer
+from sct_ros.evaluation.timing import milliseconds, scans_of, street_pool, time_recognizer
 from sct_ros.io import wire
 from sct_ros.io.bags import Bag
 from sct_ros.io.cloud import decode_cloud
@@ -172,7 +172,7 @@ def ratios(scans):
 def main(bag, *training):
     messages, reader = messages_of(bag), ScanReader(PipelineSettings())
     real = [[xyz.astype("f4", order="C") for xyz in reader(decode_cloud(raw)).clusters.split()] for raw in messages]
-    columns = [real, *(scans_of(street_clusters(), size, 30 if size > 500 else 60) for size in SIZES)]
+    columns = [real, *(scans_of(street_pool(), size, 30 if size > 500 else 60) for size in SIZES)]
     print(f"| | real scans | {' | '.join(f'{size:,}' for size in SIZES)} | peak MB |\n{'|---' * (len(SIZES) + 3)}|")
     api_rows(columns)
     with ros_context([]):

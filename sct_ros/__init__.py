@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from sct_ros.errors import SctError
 
 if TYPE_CHECKING:
-    from sct_ros.io.results import Result, Trust
+    from sct_ros.results import Result, Trust
     from sct_ros.runtime.recognizer import Recognizer
 
 __version__ = "0.2.0"

@@ -1,9 +1,8 @@
 """The errors that a user can cause. Front ends print them without a traceback."""
 
 import difflib
-import importlib
-from collections.abc import Iterable
-from types import ModuleType
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class SctError(Exception):
@@ -33,9 +32,10 @@ def install_line(extra: str) -> str:
     return f'pip install ".[{extra}]" in the sct_ros checkout'
 
 
-def require(module: str, extra: str) -> ModuleType:
-    """Import a module that needs an optional dependency, or say which extra brings it."""
+@contextmanager
+def needs(extra: str) -> Iterator[None]:
+    """Around an import that needs an optional dependency: if that is missing, say which extra brings it."""
     try:
-        return importlib.import_module(module)
+        yield
     except ModuleNotFoundError as error:
         raise SctError(f"{error.name} is not installed. Run: {install_line(extra)}") from error

@@ -24,7 +24,7 @@ def test_the_wheel_holds_all_that_the_main_job_needs(tmp_path, car):
         "evaluation/report.html.j2",
         "models/lidar-parts.sct",
         "papers/tables.yaml",
-        "datasets/street.npz",
+        "runtime/street.npz",
     ):
         assert (tmp_path / "site" / "sct_ros" / name).is_file()
     np.save(tmp_path / "car.npy", car)

@@ -8,9 +8,9 @@ from msgspec.structs import force_setattr
 
 from sct_ros.geometry.cat import Anchors, Canonical, canonicalize
 from sct_ros.geometry.clusters import Clusters
+from sct_ros.labels import BACKGROUND, UNKNOWN
 from sct_ros.storage import Settings
 
-BACKGROUND, UNKNOWN = "background", "unknown"
 SCREEN, MAIN, PARTS = "screen", "main", "parts"  # the graphs that a bundle may hold
 
 Name = Annotated[str, Meta(pattern=r"^\w[\w.-]*$")]  # it becomes part of file names

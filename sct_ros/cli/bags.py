@@ -4,7 +4,7 @@ import logging
 from argparse import Namespace
 
 from sct_ros.cli.options import read_settings
-from sct_ros.errors import require
+from sct_ros.errors import needs
 from sct_ros.io import wire
 from sct_ros.io.bags import Bag
 from sct_ros.ros.context import ros_context
@@ -14,7 +14,8 @@ _log = logging.getLogger("sct_ros")
 
 
 def evaluate(arguments: Namespace) -> int:
-    fleet, report = (require(f"sct_ros.evaluation.{name}", "eval") for name in ("fleet", "report"))
+    with needs("eval"):
+        from sct_ros.evaluation import fleet, report
     how = {"jobs": arguments.jobs, "scheduler": arguments.dask, "overwrite": arguments.overwrite}
     metrics = fleet.evaluate(arguments.inputs, arguments.out, read_settings(arguments, EvalSettings), **how)
     for line in [*metrics["warnings"], *(f"{name} failed: {why}" for name, why in metrics["failed"].items())]:
@@ -41,4 +42,6 @@ def play(arguments: Namespace) -> None:
 
 
 def demo(arguments: Namespace) -> None:
-    require("sct_ros.ros.demo", "demo").run(arguments.model, arguments.seed, arguments.picture)
+    with needs("demo"):
+        from sct_ros.ros.demo import run
+    run(arguments.model, arguments.seed, arguments.picture)

@@ -16,6 +16,11 @@ from sct_ros.errors import FileError
 from sct_ros.settings import BagSettings
 
 
+def dataset(arguments: Namespace) -> None:
+    sources = {"kitti": kitti, "bag": bag, "folders": folders, "shapes": shapes, "split": split, "info": info}
+    sources[arguments.source](arguments)
+
+
 def kitti(arguments: Namespace) -> None:
     _make(arguments, lambda: from_kitti(arguments.root, arguments.segment))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from sct_ros.bundle.archive import SUFFIX, Bundle
-from sct_ros.errors import BackendError, require
+from sct_ros.errors import BackendError, needs
 from sct_ros.runtime.trt.api import Gpu, TensorRt
 from sct_ros.runtime.trt.serving import Engines
 
@@ -23,7 +23,9 @@ def build(arguments: Namespace) -> None:
             raise
         _log.warning("the engines will be checked when they first serve, not now: %s", error)
     if from_checkpoint:
-        bundle = require("sct_ros.training.package", "train").package_checkpoint(Path(arguments.model))
+        with needs("train"):
+            from sct_ros.training.package import package_checkpoint
+        bundle = package_checkpoint(Path(arguments.model))
     else:
         bundle = Bundle.load(arguments.model)
     engines = Engines(bundle, library, gpu, arguments.precision, arguments.out)

@@ -10,10 +10,10 @@ from contextlib import closing
 import numpy as np
 
 from sct_ros.bundle.archive import Bundle, shipped_names
-from sct_ros.datasets.metrics import axis_angles
-from sct_ros.errors import BackendError, SctError, require
-from sct_ros.evaluation.timing import scans_of, street_clusters, time_recognizer
+from sct_ros.errors import BackendError, SctError, needs
+from sct_ros.evaluation.timing import scans_of, street_pool, time_recognizer
 from sct_ros.geometry.clusters import Clusters
+from sct_ros.geometry.rotations import axis_angles
 from sct_ros.runtime.recognizer import Recognizer
 from sct_ros.runtime.selfcheck import self_check
 from sct_ros.runtime.trt.api import Gpu, TensorRt
@@ -25,13 +25,13 @@ _AGREEMENT = 0.98  # share of clusters that must keep the CPU's label, and its f
 def bench(arguments: Namespace) -> None:
     recognizer = Recognizer.load(arguments.model, arguments.backend)
     print(f"{recognizer.manifest.name} on {recognizer.backend.name}; simulated 64-beam clusters")
-    _latencies(recognizer, street_clusters(), (1, 20, 190, 2000))
+    _latencies(recognizer, street_pool(), (1, 20, 190, 2000))
     print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
 
 
 def gpu_check(_: Namespace) -> int:
     """Fails if a back end that this machine has is wrong, or if none ran on a GPU."""
-    pool, wrong, on_gpu = street_clusters(), False, False
+    pool, wrong, on_gpu = street_pool(), False, False
     for model, (backend, precision) in itertools.product(shipped_names(), _CANDIDATES):
         print(f"\n{model}, {backend}" + (f" {precision}" if backend == "tensorrt" else ""))
         if why := _absent(backend):
@@ -58,7 +58,8 @@ def _absent(backend: str) -> str:
             Gpu()
             TensorRt()
         elif backend == "torch":
-            require("sct_ros.networks.export", "train")
+            with needs("train"):
+                import sct_ros.networks.export  # noqa: F401
     except SctError as error:
         return str(error)
     return ""

@@ -4,12 +4,12 @@ import argparse
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from sct_ros import __version__
 from sct_ros.cli.options import add_settings, positive, whole
-from sct_ros.errors import SctError, require
+from sct_ros.errors import SctError, needs
 from sct_ros.settings import BACKENDS, PRECISIONS, BagSettings, EvalSettings, PipelineSettings
 
 _ONLY_FOR_MODELS = ("model", "backend", "precision", "engines", "min_score", "gravity_frame")
@@ -18,20 +18,18 @@ _ONLY_FOR_MODELS = ("model", "backend", "precision", "engines", "min_score", "gr
 def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(prog="sct", description="Name and orient LiDAR clusters.")
     top.add_argument("--version", action="version", version=__version__)
-    commands = top.add_subparsers(required=True, metavar="COMMAND")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(
-        name: str, run: str, about: str, under: "argparse._SubParsersAction[argparse.ArgumentParser]" = commands
+        name: str, about: str, under: "argparse._SubParsersAction[argparse.ArgumentParser]" = commands
     ) -> argparse.ArgumentParser:
-        sub = under.add_parser(name, help=about, description=about[0].upper() + about[1:] + ".")
-        sub.set_defaults(run=run)
-        return sub
+        return under.add_parser(name, help=about, description=about[0].upper() + about[1:] + ".")
 
     def output(sub: argparse.ArgumentParser, what: str, metavar: str) -> None:
         sub.add_argument("--out", type=Path, required=True, metavar=metavar, help=what)
         sub.add_argument("--overwrite", action="store_true", help="replace what is there")
 
-    sub = command("predict", "predict.predict", "name and orient the clusters in point files")
+    sub = command("predict", "name and orient the clusters in point files")
     sub.add_argument(
         "files", nargs="+", type=Path, metavar="FILE", help="PCD, PLY, KITTI .bin, .npy, LAS or delimited text"
     )
@@ -39,7 +37,7 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("--picture", type=Path, metavar="PNG", help="save the files as seen from above")
     add_settings(sub, PipelineSettings, without=["gravity_frame"])
 
-    sub = command("eval", "bags.evaluate", "replay bags or object sets, score them and write a report")
+    sub = command("eval", "replay bags or object sets, score them and write a report")
     sub.add_argument(
         "inputs", nargs="+", type=Path, metavar="BAG", help="a ROS 2 or ROS 1 bag, an MCAP file or an object set"
     )
@@ -48,7 +46,7 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("--dask", default="", metavar="ADDRESS", help="run on this Dask scheduler's workers instead")
     add_settings(sub, EvalSettings)
 
-    sub = command("play", "bags.play", "publish a bag's clouds to a live node")
+    sub = command("play", "publish a bag's clouds to a live node")
     sub.add_argument("bag", type=Path, metavar="BAG")
     sub.add_argument("--topic", default="", help="the bag's cloud topic, if it has several")
     sub.add_argument("--to", default="clusters", metavar="TOPIC", help="where to publish (default clusters)")
@@ -56,14 +54,14 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("--loop", action="store_true", help="start again at the end")
     sub.add_argument("--wait", type=whole, default=60, metavar="SECONDS", help="for a subscriber; 0 starts at once")
 
-    sub = command("train", "models.train", "train a model, or resume its training, and write its bundle")
+    sub = command("train", "train a model, or resume its training, and write its bundle")
     sub.add_argument("recipe", metavar="RECIPE", help="a YAML file, or the name of a shipped model")
     sub.add_argument(
         "--data", type=Path, metavar="DIR", help="where the object sets are (default: beside the recipe, or data/)"
     )
     sub.add_argument("--out", type=Path, metavar="DIR", help="for the checkpoint and the bundle (default runs/NAME)")
 
-    sub = command("reproduce", "papers.reproduce", "train and test a table of the SCT or RTN paper, beside its figures")
+    sub = command("reproduce", "train and test a table of the SCT or RTN paper, beside its figures")
     sub.add_argument("table", nargs="?", metavar="TABLE", help="leave it out for a list")
     sub.add_argument("--data", type=Path, default=Path("data"), metavar="DIR", help="the downloads (default data/)")
     sub.add_argument("--budget", choices=("small", "paper"), default="small", help="for one core (default), or a GPU")
@@ -71,63 +69,118 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("--rows", nargs="+", metavar="ROW", help="only these")
     sub.add_argument("--out", type=Path, default=Path("runs"), metavar="DIR", help="for the models (default runs/)")
 
-    sets = command("dataset", "", "make, split and describe object sets").add_subparsers(
-        required=True, metavar="SOURCE"
+    sets = command("dataset", "make, split and describe object sets").add_subparsers(
+        dest="source", required=True, metavar="SOURCE"
     )
-    sub = command("kitti", "data.kitti", "from KITTI's velodyne, label_2 and calib folders", sets)
+    sub = command("kitti", "from KITTI's velodyne, label_2 and calib folders", sets)
     sub.add_argument("root", type=Path, metavar="DIR")
     sub.add_argument(
         "--segment", action="store_true", help="a segmenter's clusters, with background, instead of box crops"
     )
     output(sub, "the object set", "NPZ")
-    sub = command("bag", "data.bag", "from bags whose points have a label field", sets)
+    sub = command("bag", "from bags whose points have a label field", sets)
     sub.add_argument("bags", nargs="+", type=Path, metavar="BAG")
     output(sub, "the object set", "NPZ")
     add_settings(sub, BagSettings, without=_ONLY_FOR_MODELS)
-    sub = command("folders", "data.folders", "from DIR/CLASS/FILE, with one cluster in each file", sets)
+    sub = command("folders", "from DIR/CLASS/FILE, with one cluster in each file", sets)
     sub.add_argument("root", type=Path, metavar="DIR")
     output(sub, "the object set", "NPZ")
-    sub = command("shapes", "data.shapes", "write NAME_train.npz, NAME_val.npz and NAME_test.npz of a benchmark", sets)
+    sub = command("shapes", "write NAME_train.npz, NAME_val.npz and NAME_test.npz of a benchmark", sets)
     sub.add_argument("name", type=str.lower, choices=("modelnet40", "scanobjectnn", "shapenetpart", "shapenet-cars"))
     sub.add_argument("root", type=Path, metavar="DIR", help="the unpacked download, or the folder that holds it")
     output(sub, "the folder for the object sets", "DIR")
-    sub = command("split", "data.split", "write NAME_train.npz and NAME_val.npz, which share no group", sets)
+    sub = command("split", "write NAME_train.npz and NAME_val.npz, which share no group", sets)
     sub.add_argument("set", type=Path, metavar="NAME.npz")
     sub.add_argument("--share", type=positive, default=0.2, help="of the groups, for validation (default 0.2)")
     sub.add_argument("--overwrite", action="store_true", help="replace what is there")
-    command("info", "data.info", "count an object set's classes", sets).add_argument("set", type=Path, metavar="NPZ")
+    command("info", "count an object set's classes", sets).add_argument("set", type=Path, metavar="NPZ")
 
-    sub = command("simulate", "data.simulate", "make an object set from simulated streets")
+    sub = command("simulate", "make an object set from simulated streets")
     sub.add_argument("--scans", type=whole, default=100, help="about 70 objects each (default 100)")
     sub.add_argument("--seed", type=whole, default=0)
     output(sub, "the object set", "NPZ")
 
-    sub = command("build-engine", "engines.build", "build TensorRT engines")
+    sub = command("build-engine", "build TensorRT engines")
     sub.add_argument("model", metavar="MODEL", help="a shipped name, a bundle or a training checkpoint")
     sub.add_argument(
         "--out", type=Path, metavar="DIR", help="default: the package's engines folder, where the node looks"
     )
     sub.add_argument("--precision", choices=PRECISIONS, default="auto")
 
-    sub = command("bench", "machine.bench", "time the recognizer on this machine")
+    sub = command("bench", "time the recognizer on this machine")
     sub.add_argument("--model", default="lidar")
     sub.add_argument("--backend", choices=BACKENDS, default="auto")
-    command("gpu-check", "machine.gpu_check", "compare every back end with the CPU, and time it")
-    command("doctor", "doctor.doctor", "say what is installed, what is missing and how to get it")
+    command("gpu-check", "compare every back end with the CPU, and time it")
+    command("doctor", "say what is installed, what is missing and how to get it")
 
-    sub = command("demo", "bags.demo", "send a simulated street to the real node")
+    sub = command("demo", "send a simulated street to the real node")
     sub.add_argument("--model", default="lidar")
     sub.add_argument("--seed", type=whole, default=2)
     sub.add_argument("--picture", type=Path, default=Path("demo.png"), metavar="PNG")
     return top
 
 
+def _command(name: str) -> Callable[[argparse.Namespace], int | None]:
+    """The function that runs a subcommand. Only its own module is imported, so that each starts quickly."""
+    match name:
+        case "predict":
+            from sct_ros.cli.predict import predict
+
+            return predict
+        case "eval":
+            from sct_ros.cli.bags import evaluate
+
+            return evaluate
+        case "play":
+            from sct_ros.cli.bags import play
+
+            return play
+        case "train":
+            from sct_ros.cli.models import train
+
+            return train
+        case "reproduce":
+            from sct_ros.cli.papers import reproduce
+
+            return reproduce
+        case "simulate":
+            from sct_ros.cli.data import simulate
+
+            return simulate
+        case "build-engine":
+            from sct_ros.cli.engines import build
+
+            return build
+        case "bench":
+            from sct_ros.cli.machine import bench
+
+            return bench
+        case "gpu-check":
+            from sct_ros.cli.machine import gpu_check
+
+            return gpu_check
+        case "doctor":
+            from sct_ros.cli.doctor import doctor
+
+            return doctor
+        case "demo":
+            from sct_ros.cli.bags import demo
+
+            return demo
+        case "dataset":
+            from sct_ros.cli.data import dataset
+
+            return dataset
+    raise NotImplementedError(name)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
     logging.basicConfig(format="sct: %(message)s")
-    module, function = arguments.run.split(".")
     try:
-        return int(getattr(require(f"sct_ros.cli.{module}", "all"), function)(arguments) or 0)
+        with needs("all"):
+            run = _command(arguments.command)
+        return run(arguments) or 0
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0

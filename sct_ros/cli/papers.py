@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from msgspec.structs import replace
 
-from sct_ros.errors import require
+from sct_ros.errors import needs
 from sct_ros.papers.tables import every_table, named
 
 
@@ -17,7 +17,9 @@ def reproduce(arguments: Namespace) -> None:
     picked = [named(name, {key: key for key in table.rows}, "row") for name in arguments.rows or table.rows]
     budget = table.budgets[arguments.budget]
     budget = replace(budget, epochs=arguments.epochs or budget.epochs)
-    runs = require("sct_ros.papers.runs", "train").Runs(table, budget, arguments.data, arguments.out)
+    with needs("train"):
+        from sct_ros.papers.runs import Runs
+    runs = Runs(table, budget, arguments.data, arguments.out)
     for line in runs.lines({name: table.rows[name] for name in picked}):
         if runs.team.leads:
             print(line, flush=True)

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from sct_ros.cli.options import read_settings
-from sct_ros.errors import CloudError, FileError, require
+from sct_ros.errors import CloudError, FileError, needs
 from sct_ros.evaluation.views import view_of
 from sct_ros.geometry.rotations import direction, level_frame, quaternions
 from sct_ros.io.files import read_points
-from sct_ros.io.results import Results
 from sct_ros.io.scan import Scan
+from sct_ros.results import Results
 from sct_ros.runtime.pipeline import Pipeline
 from sct_ros.settings import PipelineSettings
 
@@ -29,7 +29,9 @@ def predict(arguments: Namespace) -> int:
     settings = read_settings(arguments, PipelineSettings)
     if arguments.picture and (arguments.picture.suffix.lower() != ".png" or len(arguments.files) > MOST_PICTURED):
         raise FileError(f"--picture takes a name that ends in .png, and up to {MOST_PICTURED} files")
-    pictures = require("sct_ros.evaluation.pictures", "eval") if arguments.picture else None
+    if arguments.picture:
+        with needs("eval"):
+            from sct_ros.evaluation import pictures
     pipeline, views, failures = Pipeline(settings), [], 0
     level = level_frame(direction(settings.up or (0, 0, 1)))
     for path in arguments.files:
@@ -48,9 +50,9 @@ def predict(arguments: Namespace) -> int:
                 print(json.dumps(record))
         else:
             _table(path, scan, results, level)
-        if pictures:
+        if arguments.picture:
             views.append(view_of(path.name, scan.clusters, results))
-    if pictures and views:
+    if views:
         arguments.picture.write_bytes(pictures.from_above(views, level[:, :2]))
     return int(failures > 0)
 

@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from sct_ros.datasets.labels import STANDARD, cluster_labels
-from sct_ros.datasets.metrics import NO_TRUTH
+from sct_ros.datasets.labels import cluster_labels
 from sct_ros.datasets.objects import ObjectSet, Row
 from sct_ros.errors import CloudError, FileError, suggest
 from sct_ros.geometry.cat import MIN_POINTS
@@ -17,6 +16,7 @@ from sct_ros.io.bags import Bag
 from sct_ros.io.cloud import decode_cloud
 from sct_ros.io.files import READERS, read_points
 from sct_ros.io.scan import ScanReader
+from sct_ros.labels import NO_TRUTH, STANDARD
 from sct_ros.settings import BagSettings
 
 GROUP_SECONDS = 10  # a bag's objects are grouped by stretches of this length, since an object recurs from scan to scan

@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from sct_ros.bundle.manifest import BACKGROUND
 from sct_ros.datasets.labels import MAJORITY
 from sct_ros.datasets.objects import ObjectSet, Row
 from sct_ros.errors import FileError
+from sct_ros.geometry.boxes import Box
 from sct_ros.geometry.cat import MIN_POINTS
-from sct_ros.geometry.rotations import about_z
 from sct_ros.geometry.segmentation import Segmenter
 from sct_ros.io.files import read_points
 from sct_ros.io.scan import gather
+from sct_ros.labels import BACKGROUND
 from sct_ros.storage import reading
 
 CLASSES = {"car": "car", "van": "van", "truck": "truck", "pedestrian": "pedestrian", "cyclist": "cyclist"}
@@ -59,13 +59,9 @@ class Frame:
         return bool(((pixel >= 0) & (pixel < IMAGE)).all()) and not hidden
 
 
-def _inside(points: np.ndarray, box: np.ndarray, margin: float) -> np.ndarray:
-    return np.asarray((np.abs((points - box[:3]) @ about_z(box[6])) <= box[3:6] / 2 + margin).all(1))
-
-
 def _crops(frame: Frame, group: str) -> Iterator[Row]:
     for label, box in frame.boxes:
-        points = frame.points[_inside(frame.points, box, 0)]
+        points = frame.points[Box.from_yaw(box).contains(frame.points)]
         if label and len(points) >= MIN_POINTS:
             yield points, label, box, group
 
@@ -73,7 +69,7 @@ def _crops(frame: Frame, group: str) -> Iterator[Row]:
 def _clusters(frame: Frame, group: str) -> Iterator[Row]:
     members, _, counts = gather(Segmenter()(frame.points), np.empty(0))
     for points in np.split(frame.points[members], np.cumsum(counts))[:-1]:
-        shares = [_inside(points, box, 0.15).mean() for _, box in frame.boxes]
+        shares = [Box.from_yaw(box).contains(points, 0.15).mean() for _, box in frame.boxes]
         if max(shares, default=0) >= MAJORITY:
             label, box = frame.boxes[int(np.argmax(shares))]
             if label:

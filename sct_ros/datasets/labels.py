@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sct_ros.datasets.metrics import NO_TRUTH
 from sct_ros.geometry.clusters import Clusters
+from sct_ros.labels import NO_TRUTH
 
-STANDARD = ("background", "car", "van", "truck", "pedestrian", "cyclist")
 NOT_ANNOTATED = 255
 MAJORITY = 0.8  # share of a cluster's points that must agree
 

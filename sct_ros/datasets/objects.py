@@ -13,7 +13,6 @@ from sct_ros.geometry.clusters import Clusters
 from sct_ros.storage import atomic, check_version, reading
 
 FORMAT_VERSION = 1
-STREET = Path(__file__).with_name("street.npz")  # simulated 64-beam clusters, for machines without the simulator
 _OPTIONAL = ("frame", "track", "kind")
 
 Row = tuple[np.ndarray, str, np.ndarray | None, str]  # points, label, box and group

@@ -11,7 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 from sct_ros.datasets.objects import ObjectSet
-from sct_ros.errors import FileError, require
+from sct_ros.errors import FileError, needs
 from sct_ros.io.files import read_points
 from sct_ros.storage import reading
 
@@ -51,7 +51,8 @@ def _lines(path: Path, kind: str) -> list[list[str]]:
 
 
 def _meshes(folder: Path, count: int) -> Iterator[Shape]:
-    trimesh = require("trimesh", "files")
+    with needs("files"):
+        import trimesh
     for split in ("train", "test"):
         for path in tqdm(_files(folder, f"*/{split}/*.off"), unit="mesh", disable=None):
             with reading(path, "mesh"):
@@ -63,7 +64,8 @@ def _meshes(folder: Path, count: int) -> Iterator[Shape]:
 
 
 def _hdf5(paths: list[Path], split: str, names: list[str]) -> Iterator[Shape]:
-    h5py = require("h5py", "train")
+    with needs("train"):
+        import h5py
     for path in paths:
         with reading(path, "HDF5 file of shapes"), h5py.File(path) as file:
             pairs = zip(file["label"][:].ravel(), file["data"][:] @ _FROM_Y_UP, strict=True)

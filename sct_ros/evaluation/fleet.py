@@ -16,7 +16,7 @@ from tqdm import tqdm
 
 from sct_ros import __version__
 from sct_ros.bundle.archive import Bundle, shipped_names
-from sct_ros.errors import FileError, SctError, require
+from sct_ros.errors import FileError, SctError, needs
 from sct_ros.evaluation.replay import SUMMARY, replay
 from sct_ros.evaluation.report import render
 from sct_ros.evaluation.summary import Summary
@@ -145,8 +145,10 @@ def _executor(jobs: int, scheduler: str) -> Iterator[Executor]:
         with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
             yield pool
         return
+    with needs("dask"):
+        from distributed import Client
     try:
-        client = require("distributed", "dask").Client(scheduler, timeout=15)
+        client = Client(scheduler, timeout=15)
     except (OSError, ValueError) as error:
         raise SctError(f"no Dask scheduler answers at {scheduler}: {error}") from error
     with client:

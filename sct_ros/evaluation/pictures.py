@@ -14,7 +14,7 @@ from matplotlib.patches import FancyArrowPatch, Patch
 
 from sct_ros.evaluation.views import Box, View
 from sct_ros.io.outputs import colour
-from sct_ros.io.results import Trust
+from sct_ros.results import Trust
 
 _GREY = (0.62, 0.64, 0.67)
 _CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))

@@ -14,9 +14,10 @@ from rosbags.rosbag2 import StoragePlugin, Writer
 from scipy.spatial.transform import Rotation
 from tqdm import tqdm
 
-from sct_ros.datasets.metrics import NO_TRUTH, Observed
 from sct_ros.datasets.objects import ObjectSet
 from sct_ros.errors import CloudError, FileError, SctError
+from sct_ros.evaluation.metrics import Observed
+from sct_ros.evaluation.scoring import observe, posed
 from sct_ros.evaluation.summary import SCANS_SHOWN, Summary
 from sct_ros.evaluation.truth import FieldTruth, TopicTruth
 from sct_ros.evaluation.views import view_of
@@ -24,10 +25,10 @@ from sct_ros.geometry.rotations import quaternions
 from sct_ros.io import wire
 from sct_ros.io.bags import Bag
 from sct_ros.io.outputs import builders
-from sct_ros.io.results import Results, Trust
+from sct_ros.labels import NO_TRUTH
+from sct_ros.results import Results, Trust
 from sct_ros.runtime.pipeline import Pipeline
 from sct_ros.runtime.playback import clouds
-from sct_ros.runtime.scoring import observe, posed
 from sct_ros.settings import EvalSettings
 
 SUMMARY = "summary.json"

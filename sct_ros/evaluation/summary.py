@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from sct_ros.bundle.manifest import BACKGROUND, UNKNOWN
-from sct_ros.datasets.metrics import NO_TRUTH, Observed, Tally
+from sct_ros.evaluation.metrics import Observed, Tally
 from sct_ros.evaluation.views import View, view_of
 from sct_ros.geometry.clusters import Clusters
-from sct_ros.io.results import Results
+from sct_ros.labels import BACKGROUND, NO_TRUTH, UNKNOWN
+from sct_ros.results import Results
 
 BANDS = {"range": (0, 15, 30, 50), "points": (0, 20, 50, 200)}
 SCANS_SHOWN, MISTAKES_SHOWN = 3, 12

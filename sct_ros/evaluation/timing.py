@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from sct_ros.bundle.archive import Tensors
-from sct_ros.datasets.objects import STREET, ObjectSet
 from sct_ros.geometry.clusters import Clusters
 from sct_ros.runtime.backend import Backend
 from sct_ros.runtime.recognizer import Recognizer
+from sct_ros.runtime.samples import street_clusters
 
 
 class Timing(NamedTuple):
@@ -36,8 +36,8 @@ class _Stopwatch(Backend):
         return self._backend.run_batch(graph, inputs)
 
 
-def street_clusters() -> list[np.ndarray]:
-    return [points.astype(np.float32, order="C") for points in ObjectSet.load(STREET).clusters.split()]
+def street_pool() -> list[np.ndarray]:
+    return [points.astype(np.float32, order="C") for points in street_clusters().split()]
 
 
 def scans_of(pool: Sequence[np.ndarray], clusters: int, count: int = 40) -> list[list[np.ndarray]]:

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from sct_ros.bundle.manifest import BACKGROUND
 from sct_ros.datasets.labels import MAJORITY, cluster_labels
-from sct_ros.datasets.metrics import NO_TRUTH
 from sct_ros.errors import FileError, suggest
+from sct_ros.evaluation.scoring import Truth
+from sct_ros.geometry.boxes import Box
 from sct_ros.geometry.rotations import matrices
 from sct_ros.io import wire
 from sct_ros.io.bags import Message
 from sct_ros.io.scan import Scan
-from sct_ros.runtime.scoring import Truth
+from sct_ros.labels import BACKGROUND, NO_TRUTH
 
 PART_FIELDS = ("part", "part_label")
 MARGIN = 0.15  # metres by which a box is widened, since labelled boxes are tight
@@ -66,7 +66,7 @@ class TopicTruth:
                 continue
             quaternion = np.array([turn.x, turn.y, turn.z, turn.w])
             rotation, near = matrices(quaternion) if quaternion.any() else np.eye(3), scan.clusters.take(rows)
-            share = near.mean((np.abs((near.xyz.T - center) @ rotation) <= size / 2 + MARGIN).all(1).astype(float))
+            share = near.mean(Box(center, rotation, size).contains(near.xyz.T, MARGIN).astype(float))
             covered[rows] = np.maximum(covered[rows], share)
             taken = (share >= MAJORITY) & (share > best[rows])
             rows, guess = rows[taken], max(detection.results, key=lambda r: r.hypothesis.score, default=None)

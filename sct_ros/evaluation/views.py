@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sct_ros.bundle.manifest import BACKGROUND, UNKNOWN
 from sct_ros.geometry.clusters import Clusters
-from sct_ros.io.results import Results
+from sct_ros.labels import BACKGROUND, UNKNOWN
+from sct_ros.results import Results
 
 
 class Box(NamedTuple):

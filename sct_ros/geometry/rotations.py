@@ -74,3 +74,8 @@ def matrices(quaternions_xyzw: ArrayLike) -> np.ndarray:
     from scipy.spatial.transform import Rotation
 
     return Rotation.from_quat(quaternions_xyzw).as_matrix()
+
+
+def axis_angles(rotations: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Degrees between the forward, left and up axes of two batches of rotations."""
+    return np.degrees(np.arccos((rotations * truth).sum(1).clip(-1, 1)))

@@ -9,7 +9,7 @@ from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import cKDTree
 
-from sct_ros.errors import CloudError, require
+from sct_ros.errors import CloudError, needs
 from sct_ros.geometry.cat import MIN_POINTS
 from sct_ros.geometry.rotations import level_frame
 
@@ -20,7 +20,9 @@ class Segmenter:
     """Takes points in the sensor's frame. Each scan is cut on its own, so replay in any order gives the same."""
 
     def __init__(self, sensor_height: float = 1.73, tolerance: float = 0.5, min_range: float = 0.0) -> None:
-        self._patchwork = require("pypatchworkpp", "segment")
+        with needs("segment"):
+            import pypatchworkpp
+        self._patchwork = pypatchworkpp
         self._settings = self._patchwork.Parameters()
         self._settings.sensor_height = sensor_height
         self._settings.enable_RNR = False  # it needs intensities on KITTI's scale

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sct_ros.errors import FileError, require
+from sct_ros.errors import FileError, needs
 from sct_ros.io import wire
 from sct_ros.io.cloud import MAX_POINTS, Cloud, check_count
 from sct_ros.io.text import read_text
@@ -52,16 +52,19 @@ def _bin(path: Path) -> Columns:
 
 
 def _pcd(path: Path) -> Columns:
-    pcd = require("pypcd4", "files")
-    cloud = pcd.PointCloud.from_path(path)
+    with needs("files"):
+        from pypcd4 import PointCloud
+    cloud = PointCloud.from_path(path)
     if cloud.pc_data.size != cloud.metadata.points:
         raise ValueError(f"it has {cloud.pc_data.size:,} of the {cloud.metadata.points:,} points that it declares")
     return _table(cloud.pc_data)
 
 
 def _ply(path: Path) -> Columns:
+    with needs("files"):
+        from trimesh.exchange.ply import load_ply
     with path.open("rb") as file:
-        loaded = require("trimesh.exchange.ply", "files").load_ply(file, skip_materials=True)
+        loaded = load_ply(file, skip_materials=True)
     vertex = loaded["metadata"]["_ply_raw"]["vertex"]
     data = vertex["data"]
     columns = {name: np.ravel(values) for name, values in data.items()} if isinstance(data, dict) else _table(data)
@@ -71,7 +74,9 @@ def _ply(path: Path) -> Columns:
 
 
 def _las(path: Path) -> Columns:
-    with require("laspy", "files").open(path) as file:
+    with needs("files"):
+        import laspy
+    with laspy.open(path) as file:
         declared = file.header.point_count
         check_count(declared)
         cloud = file.read()

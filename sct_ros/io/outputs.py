@@ -8,12 +8,12 @@ from functools import cache
 
 import numpy as np
 
-from sct_ros.bundle.manifest import BACKGROUND, UNKNOWN
 from sct_ros.geometry.rotations import quaternions
 from sct_ros.io import wire
 from sct_ros.io.cloud import encode_cloud
-from sct_ros.io.results import UNKNOWN_ID, Results, Trust
 from sct_ros.io.scan import Scan
+from sct_ros.labels import BACKGROUND, UNKNOWN
+from sct_ros.results import UNKNOWN_ID, Results, Trust
 
 UNKNOWN_VARIANCE = 1e3  # square radians
 ARROW_OPACITY = (0.15, 0.45, 1.0)  # for each level of trust

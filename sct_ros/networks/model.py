@@ -5,7 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from sct_ros.bundle.manifest import BACKGROUND, MAIN, PARTS, SCREEN, Architecture
+from sct_ros.bundle.manifest import MAIN, PARTS, SCREEN, Architecture
+from sct_ros.labels import BACKGROUND
 from sct_ros.networks.aligners import Aligner, Distances, InputTNet
 from sct_ros.networks.alignment import PaperAlignment, StagedAlignment
 from sct_ros.networks.backbones.base import Backbone, Headed

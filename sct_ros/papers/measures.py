@@ -4,11 +4,11 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from sct_ros.datasets.metrics import Tally
 from sct_ros.datasets.objects import ObjectSet
+from sct_ros.evaluation.metrics import Tally
+from sct_ros.evaluation.scoring import observe, posed
 from sct_ros.geometry.rotations import Turning, random_turns
 from sct_ros.runtime.recognizer import Recognizer
-from sct_ros.runtime.scoring import observe, posed
 
 _TALLIED = ("accuracy", "class_accuracy", "part_miou")
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sct_ros.bundle.archive import Bundle, Tensors
-from sct_ros.errors import BackendError, SctError, require, suggest
+from sct_ros.errors import BackendError, SctError, needs, suggest
 from sct_ros.runtime.backend import Backend
 from sct_ros.runtime.onnx_backend import OnnxBackend
 from sct_ros.runtime.trt import api
@@ -21,9 +21,10 @@ def open_backend(bundle: Bundle, name: str = "auto", precision: str = "auto", fo
     if name == "onnxruntime":
         return OnnxBackend(bundle.graphs)
     if name == "torch":
-        model = require("sct_ros.networks.export", "train").from_bundle(bundle)
-        backend: Backend = require("sct_ros.runtime.torch_backend", "train").TorchBackend(model)
-        return backend
+        with needs("train"):
+            from sct_ros.networks.export import from_bundle
+            from sct_ros.runtime.torch_backend import TorchBackend
+        return TorchBackend(from_bundle(bundle))
     try:
         gpu = api.Gpu()
         engines = Engines(bundle, api.TensorRt(), gpu, precision, folder)

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sct_ros.datasets.objects import STREET, ObjectSet
 from sct_ros.geometry.clusters import Clusters
 from sct_ros.geometry.rotations import direction
 from sct_ros.io import wire
 from sct_ros.io.cloud import Cloud, decode_cloud, encode_cloud
-from sct_ros.io.results import UNKNOWN_ID, Results, Trust
 from sct_ros.io.scan import Scan, ScanReader
 from sct_ros.io.transforms import Transforms
+from sct_ros.results import UNKNOWN_ID, Results, Trust
 from sct_ros.runtime.recognizer import Recognizer
+from sct_ros.runtime.samples import street_clusters
 from sct_ros.settings import PipelineSettings
 
 
@@ -61,7 +61,7 @@ class Pipeline:
 
     def rehearse(self) -> tuple[Scan, Results]:
         """Answer a simulated scan, so that a real one does not wait for first-use imports and allocations."""
-        clusters = ObjectSet.load(STREET).clusters.take(np.arange(60))
+        clusters = street_clusters().take(np.arange(60))
         columns = dict(zip("xyz", clusters.xyz, strict=True)) | {"id": clusters.spread(np.arange(60, dtype=np.int32))}
         scan = ScanReader(PipelineSettings())(decode_cloud(encode_cloud(wire.header(0, ""), columns)))
         return scan, self.recognizer.recognize(scan.clusters)

@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sct_ros.bundle.archive import Bundle, Tensors
-from sct_ros.bundle.manifest import BACKGROUND, Manifest
+from sct_ros.bundle.manifest import Manifest
 from sct_ros.errors import CloudError
 from sct_ros.geometry.cat import Canonical
 from sct_ros.geometry.clusters import Clusters
 from sct_ros.geometry.rotations import direction
 from sct_ros.geometry.sampling import MAX_CLUSTERS, MAX_POINTS
-from sct_ros.io.results import Result, Results, Trust
+from sct_ros.labels import BACKGROUND
+from sct_ros.results import Result, Results, Trust
 from sct_ros.runtime import stages
 from sct_ros.runtime.backend import Backend
 from sct_ros.runtime.choice import open_backend

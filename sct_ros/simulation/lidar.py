@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from sct_ros.errors import require
+from sct_ros.errors import needs
 from sct_ros.geometry.rotations import about_z
 from sct_ros.simulation.street import Street
 
@@ -80,8 +80,10 @@ def _rays(azimuth: np.ndarray, elevation: np.ndarray) -> np.ndarray:
 class Scanner:
     def __init__(self, street: Street) -> None:
         self._street = street
-        self._scene = require("embreex.rtcore_scene", "simulate").EmbreeScene()
-        require("embreex.mesh_construction", "simulate").TriangleMesh(self._scene, street.triangles.astype(np.float32))
+        with needs("simulate"):
+            from embreex import mesh_construction, rtcore_scene
+        self._scene = rtcore_scene.EmbreeScene()
+        mesh_construction.TriangleMesh(self._scene, street.triangles.astype(np.float32))
 
     def scan(self, rng: Generator, sensor: Sensor, spot: int = 0) -> Returns:
         street = self._street

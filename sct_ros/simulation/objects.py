@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from sct_ros.geometry.boxes import Box
 from sct_ros.geometry.cat import MIN_POINTS
-from sct_ros.geometry.rotations import about_z
 from sct_ros.geometry.segmentation import Segmenter
 from sct_ros.simulation.lidar import Returns, Scanner, Sensor, random_sensor, roof_sensor
 from sct_ros.simulation.street import GROUND, Street
@@ -70,14 +70,14 @@ def _whole(rng: Generator, street: Street, returns: Returns) -> np.ndarray:
     """Each object in one piece, as a learned segmenter or a labelled box cuts it, at times with ground."""
     ids = np.where(returns.instances == GROUND, -1, returns.instances)
     ground = np.flatnonzero(ids < 0)
-    flat = returns.points[ground, :2] + returns.origin[:2]
+    places = returns.points[ground] + returns.origin
     for instance in np.flatnonzero(np.bincount(returns.instances)[1:] >= MIN_POINTS) + 1:
         if rng.random() < 0.25:
             box = street.boxes[instance]
             if np.isnan(box[0]):
                 own = returns.points[ids == instance] + returns.origin
                 box = np.r_[(own.min(0) + own.max(0)) / 2, np.ptp(own, axis=0) + 0.2, 0]
-            near = np.flatnonzero(np.abs(flat[:, 0] - box[0]) < box[3] + box[4])
-            inside = (np.abs((flat[near] - box[:2]) @ about_z(box[6])[:2, :2]) < box[3:5] / 2).all(1)
+            near = np.flatnonzero(np.abs(places[:, 0] - box[0]) < box[3] + box[4])
+            inside = Box.from_yaw(box).contains(places[near], margin=np.array([0, 0, np.inf]))
             ids[ground[near[inside]]] = instance
     return ids

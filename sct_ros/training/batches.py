@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from sct_ros.bundle.archive import Tensors
-from sct_ros.bundle.manifest import BACKGROUND, Architecture
+from sct_ros.bundle.manifest import Architecture
 from sct_ros.datasets.objects import ObjectSet
 from sct_ros.errors import FileError, suggest
 from sct_ros.geometry.cat import FULL_COUNT, MIN_POINTS
 from sct_ros.geometry.clusters import Clusters
 from sct_ros.geometry.sampling import buckets
+from sct_ros.labels import BACKGROUND
 from sct_ros.training.augment import NO_PART, augment
 from sct_ros.training.recipe import Recipe
 

@@ -7,12 +7,14 @@ from msgspec.structs import replace
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import log_softmax
 
-from sct_ros.bundle.manifest import BACKGROUND, Calibration
-from sct_ros.datasets.metrics import NOT_VEHICLES, axis_angles
+from sct_ros.bundle.manifest import Calibration
+from sct_ros.evaluation.metrics import NOT_VEHICLES
+from sct_ros.evaluation.scoring import Truth
 from sct_ros.geometry.clusters import Clusters
+from sct_ros.geometry.rotations import axis_angles
+from sct_ros.labels import BACKGROUND
 from sct_ros.runtime import stages
 from sct_ros.runtime.recognizer import Recognizer
-from sct_ros.runtime.scoring import Truth
 from sct_ros.training.recipe import Tuning
 
 

@@ -14,16 +14,17 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from tqdm import tqdm
 
 from sct_ros.bundle.archive import SUFFIX, Bundle
-from sct_ros.bundle.manifest import BACKGROUND, Calibration
-from sct_ros.datasets.metrics import Tally
+from sct_ros.bundle.manifest import Calibration
 from sct_ros.errors import FileError, SctError
+from sct_ros.evaluation.metrics import Tally
+from sct_ros.evaluation.scoring import Truth, observe, posed
 from sct_ros.geometry.clusters import Clusters
 from sct_ros.geometry.rotations import random_turns
+from sct_ros.labels import BACKGROUND
 from sct_ros.networks.export import load_weights
 from sct_ros.networks.layers import Mixable
 from sct_ros.networks.model import build
 from sct_ros.runtime.recognizer import Recognizer
-from sct_ros.runtime.scoring import Truth, observe, posed
 from sct_ros.runtime.torch_backend import TorchBackend
 from sct_ros.training.batches import Batches, load_usable
 from sct_ros.training.calibrate import calibrate

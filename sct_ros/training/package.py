@@ -8,10 +8,12 @@ import yaml
 from torch import Tensor
 
 from sct_ros.bundle.archive import FORMAT_VERSION, Bundle, Tensors
-from sct_ros.bundle.manifest import BACKGROUND, MAIN, PARTS, SCREEN, Architecture, Calibration, Manifest
-from sct_ros.datasets.objects import STREET, ObjectSet
+from sct_ros.bundle.manifest import MAIN, PARTS, SCREEN, Architecture, Calibration, Manifest
+from sct_ros.datasets.objects import ObjectSet
+from sct_ros.labels import BACKGROUND
 from sct_ros.networks.export import load_weights, save_weights, to_onnx
 from sct_ros.networks.model import build
+from sct_ros.runtime.samples import STREET
 from sct_ros.runtime.torch_backend import TorchBackend
 from sct_ros.storage import convert, reading
 from sct_ros.training.checkpoint import load_checkpoint

@@ -9,7 +9,7 @@ import pytest
 from sct_ros import SctError
 from sct_ros.cli.main import main
 from sct_ros.datasets.objects import ObjectSet
-from sct_ros.errors import require
+from sct_ros.errors import needs
 from sct_ros.geometry.rotations import matrices
 
 
@@ -127,5 +127,5 @@ def test_help_imports_nothing_heavy():
 
 
 def test_a_missing_extra_gives_its_install_line():
-    with pytest.raises(SctError, match=r'pip install "\.\[files\]"'):
-        require("no_such_reader", "files")
+    with pytest.raises(SctError, match=r'pip install "\.\[files\]"'), needs("files"):
+        import no_such_reader  # noqa: F401

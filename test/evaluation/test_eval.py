@@ -12,9 +12,9 @@ from scipy.spatial.transform import Rotation
 
 from sct_ros.bundle.archive import Bundle
 from sct_ros.cli.main import main
-from sct_ros.datasets.labels import STANDARD
-from sct_ros.datasets.metrics import Observed, Tally
+from sct_ros.evaluation.metrics import Observed, Tally
 from sct_ros.io import wire
+from sct_ros.labels import STANDARD
 
 LABELLED = [*clouds.XYZ, ("cluster_id", "u2", 12), ("label", "u1", 14)], 16
 

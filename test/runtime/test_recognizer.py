@@ -10,9 +10,10 @@ from scipy.spatial.transform import Rotation
 
 from sct_ros import Recognizer, SctError, Trust
 from sct_ros.bundle.archive import SHIPPED, Bundle, shipped_names
-from sct_ros.datasets.metrics import Tally, axis_angles
 from sct_ros.datasets.objects import ObjectSet
-from sct_ros.runtime.scoring import observe, posed
+from sct_ros.evaluation.metrics import Tally
+from sct_ros.evaluation.scoring import observe, posed
+from sct_ros.geometry.rotations import axis_angles
 from sct_ros.runtime.selfcheck import self_check
 
 MODELS = pytest.mark.parametrize("model", ["lidar", "lidar-upright", "lidar-parts"])

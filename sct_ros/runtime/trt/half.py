@@ -3,22 +3,23 @@
 import re
 from typing import Any
 
-from sct_ros.errors import require
+from sct_ros.errors import needs
 
 _HALF = re.compile(r"/(encoder|trunk|field|dense\d+)/(?!norm/)")  # see `sct_ros.networks.layers`
 
 
 def to_half(graph: bytes) -> bytes:
     """The wide layers become float16. Inputs, outputs, rotations and normalisations stay float32."""
-    onnx = require("onnx", "tensorrt")
-    converter = require("onnxruntime.transformers.float16", "tensorrt")
+    with needs("tensorrt"):
+        import onnx
+        from onnxruntime.transformers import float16, onnx_model
     model = onnx.load_from_string(graph)
     if not any(_HALF.search(node.name) for node in model.graph.node):
         return graph
     kept = [node.name for node in model.graph.node if not _HALF.search(node.name)]
-    model = converter.convert_float_to_float16(model, keep_io_types=True, node_block_list=kept)
+    model = float16.convert_float_to_float16(model, keep_io_types=True, node_block_list=kept)
     _drop_round_trips(model.graph, onnx.TensorProto)
-    tidy = require("onnxruntime.transformers.onnx_model", "tensorrt").OnnxModel(model)
+    tidy = onnx_model.OnnxModel(model)
     tidy.prune_graph(allow_remove_graph_inputs=False)
     tidy.topological_sort()
     return bytes(tidy.model.SerializeToString())

@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sct_ros.bundle.manifest import BACKGROUND, UNKNOWN
+from sct_ros.labels import BACKGROUND, NO_TRUTH, PEOPLE, UNKNOWN
 
-NO_TRUTH = ""
 MACRO_SUPPORT = 20  # a rarer class stays out of macro-F1, unless all are that rare
-NOT_VEHICLES = (BACKGROUND, "pedestrian", "cyclist")  # pose and box figures count every other class
+NOT_VEHICLES = (BACKGROUND, *PEOPLE)  # pose and box figures count every other class
 _STEPS = 10  # histogram bins for each degree
 _SCORE_BINS = 15
 
@@ -33,11 +32,6 @@ class Observed(NamedTuple):
 
     def take(self, rows: np.ndarray) -> Observed:
         return Observed(*(column[rows] for column in self))
-
-
-def axis_angles(rotations: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """Degrees between the forward, left and up axes of two batches of rotations."""
-    return np.degrees(np.arccos((rotations * truth).sum(1).clip(-1, 1)))
 
 
 class Tally:

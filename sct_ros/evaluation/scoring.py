@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from sct_ros.bundle.manifest import Architecture
-from sct_ros.datasets.metrics import NO_TRUTH, Observed, axis_angles
 from sct_ros.datasets.objects import ObjectSet
+from sct_ros.evaluation.metrics import Observed
 from sct_ros.geometry.clusters import Clusters
-from sct_ros.geometry.rotations import about_z
-from sct_ros.io.results import Results, Trust
+from sct_ros.geometry.rotations import about_z, axis_angles
+from sct_ros.labels import NO_TRUTH
+from sct_ros.results import Results, Trust
 
 
 class Truth(NamedTuple):

@@ -7,8 +7,8 @@ from enum import IntEnum
 
 import numpy as np
 
-from sct_ros.bundle.manifest import UNKNOWN
 from sct_ros.geometry.clusters import Clusters
+from sct_ros.labels import UNKNOWN
 
 UNKNOWN_ID = 255
 

@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>sct_ros</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>Names and orients segmented LiDAR clusters, however they lie and however the sensor is mounted.</description>
   <maintainer email="maintainers@sct-ros.invalid">sct_ros maintainers</maintainer>
   <license>Apache-2.0</license>

@@ -25,7 +25,7 @@ def shared(folder, pattern):
 
 setup(
     name=NAME,
-    version="0.2.0",
+    version="0.3.0",
     description="Names and orients segmented LiDAR clusters, in ROS 2 and in Python",
     license="Apache-2.0",
     python_requires=">=3.10",

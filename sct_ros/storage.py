@@ -1,5 +1,6 @@
-"""Writing files whole or not at all, and reading typed settings."""
+"""Writing files whole or not at all, locking output folders, and reading typed settings."""
 
+import fcntl
 import os
 import re
 from collections.abc import Iterator
@@ -12,6 +13,8 @@ import msgspec
 from sct_ros.errors import FileError, suggest
 
 T = TypeVar("T")
+
+LOCK_FILE = ".sct.lock"
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -30,6 +33,47 @@ def atomic(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other runs out of an output folder for the length of the block. The folder is made if it is missing.
+
+    The operating system holds the lock, so it ends with the process, however that ends. The file `LOCK_FILE` that a
+    killed run leaves behind locks nothing. (A file is locked, not the folder, because only that works across NFS.)
+
+    Raises:
+        FileError: at once, if another run holds the folder.
+
+    Example:
+        with locked(Path("results")):
+            write_results()
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / LOCK_FILE
+    while True:
+        with path.open("ab") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise FileError(
+                    f"{folder} is in use by another run. Wait for it to end, or give another folder."
+                ) from None
+            if not _is_at(file.fileno(), path):
+                continue  # the run before us removed the file between our opening and locking it
+            try:
+                yield
+            finally:
+                path.unlink(missing_ok=True)
+            return
+
+
+def _is_at(descriptor: int, path: Path) -> bool:
+    """Whether `path` still names this open file."""
+    try:
+        return os.path.samestat(os.fstat(descriptor), path.stat())
+    except FileNotFoundError:
+        return False
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Point files, read as clouds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,7 @@ Columns = dict[str, np.ndarray]
 MAX_BYTES = 256 * MAX_POINTS
 
 
-def read_points(path: Path) -> Cloud:
+def read_points(path: Path, columns: Sequence[str] = ()) -> Cloud:
     read = READERS.get(path.suffix.lower())
     if path.is_dir() or (path.exists() and not read):
         raise FileError(f"{path} is not a point file ({', '.join(READERS)}). For a bag, use sct eval.")
@@ -24,12 +24,14 @@ def read_points(path: Path) -> Cloud:
         if not 0 < path.stat().st_size <= MAX_BYTES:
             raise ValueError("it is empty" if not path.stat().st_size else f"it is larger than {MAX_BYTES:,} bytes")
         assert read
-        columns = {name.lower().removeprefix("scalar_"): np.asarray(values) for name, values in read(path).items()}
-        columns = {name: values for name, values in columns.items() if values.ndim == 1 and values.dtype.kind in "fiu"}
-        if not {"x", "y", "z"} <= columns.keys():
-            raise ValueError(f"it needs numeric fields x, y and z, and has: {', '.join(columns) or 'none'}")
-        check_count(len(columns["x"]))
-    return Cloud(wire.header(0, ""), len(columns["x"]), columns)
+        fields = {name.lower().removeprefix("scalar_"): np.asarray(values) for name, values in read(path).items()}
+        fields = {name: values for name, values in fields.items() if values.ndim == 1 and values.dtype.kind in "fiu"}
+        if columns:
+            fields = dict(zip(columns, fields.values(), strict=True))
+        if not {"x", "y", "z"} <= fields.keys():
+            raise ValueError(f"it needs numeric fields x, y and z, and has: {', '.join(fields) or 'none'}")
+        check_count(len(fields["x"]))
+    return Cloud(wire.header(0, ""), len(fields["x"]), fields)
 
 
 def _table(array: np.ndarray) -> Columns:

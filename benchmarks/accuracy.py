@@ -5,6 +5,7 @@ or either with `:fp16` for its FP16 graphs on ONNX Runtime. Models that are not 
 """
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -38,10 +39,11 @@ def load(name, data):
         trees = Trees([data / "kitti_train.npz", data / "street_train.npz"])
 
         def recognize(clusters):
-            results = Results.blank(STANDARD, len(clusters), None)
-            labels, results.score, results.rotation = trees([points.astype("f4") for points in clusters.split()])
-            results.class_id[:], results.center[:], results.size[:] = list(map(STANDARD.index, labels)), np.nan, np.nan
-            return results
+            labels, score, rotation = trees([points.astype("f4") for points in clusters.split()])
+            class_id = np.array([STANDARD.index(label) for label in labels])
+            no_box = np.full((len(clusters), 3), np.nan)
+            blank = Results.blank(STANDARD, len(clusters))
+            return replace(blank, class_id=class_id, score=score, rotation=rotation, center=no_box, size=no_box)
 
         return Architecture(STANDARD, upright=True), recognize
     bundle = Bundle.load(name.removesuffix(":fp16"))

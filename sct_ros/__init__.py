@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from sct_ros.results import Result, Trust
     from sct_ros.runtime.recognizer import Recognizer
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Recognizer", "Result", "SctError", "Trust"]
 
 
@@ -16,6 +16,10 @@ def __getattr__(name: str) -> Any:
     """Import numpy and the rest on first use, so that `sct --help` does not wait for them."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from sct_ros.runtime import recognizer
+    if name == "Recognizer":
+        from sct_ros.runtime.recognizer import Recognizer
 
-    return getattr(recognizer, name)
+        return Recognizer
+    from sct_ros import results
+
+    return getattr(results, name)

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from enum import IntEnum
 
 import numpy as np
 
+from sct_ros.geometry.boxes import Box
 from sct_ros.geometry.clusters import Clusters
-from sct_ros.labels import UNKNOWN
+from sct_ros.labels import BACKGROUND, UNKNOWN
 
-UNKNOWN_ID = 255
+UNKNOWN_ID = 255  # the class id of an unknown cluster
+
+Selection = slice | np.ndarray  # a slice, indices or a mask
 
 
 class Trust(IntEnum):
@@ -23,69 +27,113 @@ class Trust(IntEnum):
 
 @dataclass(slots=True, eq=False)
 class Result:
+    """What one cluster is, and how it lies. Lengths are in metres, in the cloud's frame."""
+
     label: str
     score: float  # calibrated probability of the label
-    rotation: np.ndarray  # columns: the object's forward, left and up in the cloud's frame
-    center: np.ndarray
-    size: np.ndarray  # length, width, height
+    rotation: np.ndarray  # (3, 3); the columns are the object's forward, left and up
+    center: np.ndarray  # (3,)
+    size: np.ndarray  # (3,): length, width, height
     trust: Trust
-    parts: np.ndarray | None  # an index into `Recognizer.part_names` for each input point
+    parts: np.ndarray | None  # (points,): an index into `Recognizer.part_names` for each input point
+    probabilities: np.ndarray  # (classes,), in the order of `Recognizer.labels`; all zero if it could not be judged
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Results:
-    """One row for each cluster; `parts` has one for each point."""
+    """The same for many clusters or objects, with a row for each, and with the errors to expect."""
 
     labels: tuple[str, ...]
-    class_id: np.ndarray
-    score: np.ndarray
-    rotation: np.ndarray
-    center: np.ndarray
-    size: np.ndarray
-    trust: np.ndarray
-    reverse: np.ndarray  # probability that front and back are swapped
-    deviation: np.ndarray  # standard deviations: heading and tilt in radians, centre in metres
-    parts: np.ndarray | None
+    class_id: np.ndarray  # (rows,) uint8: an index into `labels`, or UNKNOWN_ID
+    score: np.ndarray  # (rows,)
+    probabilities: np.ndarray  # (rows, classes)
+    rotation: np.ndarray  # (rows, 3, 3)
+    center: np.ndarray  # (rows, 3)
+    size: np.ndarray  # (rows, 3)
+    trust: np.ndarray  # (rows,) uint8: a `Trust`
+    flip_probability: np.ndarray  # (rows,): that front and back are swapped
+    up_probability: np.ndarray  # (rows,): that the object's up is right to within a quarter turn
+    heading_sigma: np.ndarray  # (rows,): standard deviation about the object's up, in radians
+    tilt_sigma: np.ndarray  # (rows,): the same about its other two axes
+    center_sigma: np.ndarray  # (rows,): the same of each coordinate of the centre, in metres
+    parts: np.ndarray | None = None  # (points,) uint8, cluster after cluster; from a part model only
 
     @classmethod
-    def blank(cls, labels: tuple[str, ...], count: int, points: int | None) -> Results:
-        """Every cluster unknown."""
+    def blank(cls, labels: tuple[str, ...], count: int, points: int | None = None) -> Results:
+        """`count` unknown clusters. With a number of `points`, each point has the part background."""
         return cls(
             labels,
             class_id=np.full(count, UNKNOWN_ID, np.uint8),
             score=np.zeros(count),
+            probabilities=np.zeros((count, len(labels))),
             rotation=np.tile(np.eye(3), (count, 1, 1)),
             center=np.zeros((count, 3)),
             size=np.zeros((count, 3)),
             trust=np.zeros(count, np.uint8),
-            reverse=np.full(count, 0.5),
-            deviation=np.full((count, 3), np.pi),
+            flip_probability=np.full(count, 0.5),
+            up_probability=np.zeros(count),
+            heading_sigma=np.full(count, np.pi),
+            tilt_sigma=np.full(count, np.pi),
+            center_sigma=np.full(count, np.pi),
             parts=None if points is None else np.zeros(points, np.uint8),
         )
+
+    @classmethod
+    def join(cls, many: Sequence[Results]) -> Results:
+        """The rows of one after those of another."""
+        first = many[0]
+        if len(many) == 1:
+            return first
+        columns = {name: np.concatenate([getattr(results, name) for results in many]) for name in _PER_ROW}
+        parts = [results.parts for results in many if results.parts is not None]
+        return cls(first.labels, parts=np.concatenate(parts) if len(parts) == len(many) else None, **columns)
 
     def __len__(self) -> int:
         return len(self.class_id)
 
     @property
     def label(self) -> np.ndarray:
+        """(rows,) class names."""
         return np.array([*self.labels, UNKNOWN]).take(self.class_id, mode="clip")
 
-    def take(self, rows: slice, points: slice) -> Results:
-        columns = {name: getattr(self, name)[rows] for name in _PER_CLUSTER}
-        return Results(self.labels, parts=None if self.parts is None else self.parts[points], **columns)
+    @property
+    def is_road_user(self) -> np.ndarray:
+        """(rows,): whether the class is neither background nor unknown."""
+        by_class = np.array([*(label != BACKGROUND for label in self.labels), False])
+        return by_class.take(self.class_id, mode="clip")
 
-    def put(self, rows: slice | np.ndarray, points: slice | np.ndarray, other: Results) -> None:
-        for name in _PER_CLUSTER:
-            getattr(self, name)[rows] = getattr(other, name)
-        if self.parts is not None:
-            self.parts[points] = other.parts
+    @property
+    def boxes(self) -> Box:
+        return Box(self.center, self.rotation, self.size)
+
+    def take(self, rows: Selection, points: Selection | None = None) -> Results:
+        """Some rows, with the parts of their `points` if those are given."""
+        columns = {name: getattr(self, name)[rows] for name in _PER_ROW}
+        parts = None if self.parts is None or points is None else self.parts[points]
+        return Results(self.labels, parts=parts, **columns)
+
+    def with_rows(self, rows: Selection, other: Results, points: Selection | None = None) -> Results:
+        """A copy in which `other` replaces the given rows, and the parts of their `points` if those are given."""
+        columns = {name: _with(getattr(self, name), rows, getattr(other, name)) for name in _PER_ROW}
+        if points is not None and self.parts is not None and other.parts is not None:
+            columns["parts"] = _with(self.parts, points, other.parts)
+        return replace(self, **columns)  # type: ignore[arg-type]
 
     def each(self, clusters: Clusters) -> list[Result]:
+        """One `Result` for each of the clusters that the rows describe."""
+        labels = self.label.tolist()
+        scores = self.score.tolist()
+        trusts = map(list(Trust).__getitem__, self.trust.tolist())
         parts = [None] * len(self) if self.parts is None else clusters.unpack(self.parts)
-        trust = map(list(Trust).__getitem__, self.trust.tolist())
         return list(
-            map(Result, self.label.tolist(), self.score.tolist(), self.rotation, self.center, self.size, trust, parts)
+            map(Result, labels, scores, self.rotation, self.center, self.size, trusts, parts, self.probabilities)
         )
 
 
-_PER_CLUSTER = [field.name for field in fields(Results)][1:-1]
+def _with(array: np.ndarray, where: Selection, values: np.ndarray) -> np.ndarray:
+    changed = array.copy()
+    changed[where] = values
+    return changed
+
+
+_PER_ROW = [field.name for field in fields(Results) if field.name not in ("labels", "parts")]

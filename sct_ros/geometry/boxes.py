@@ -26,6 +26,12 @@ class Box(NamedTuple):
         """Level boxes from (..., 7) rows of centre, size and yaw about +z, as an object set stores them."""
         return cls(rows[..., :3], about_z(rows[..., 6]), rows[..., 3:6])
 
+    @classmethod
+    def from_bounds(cls, origin: np.ndarray, rotation: np.ndarray, low: np.ndarray, high: np.ndarray) -> Box:
+        """Boxes that reach from `low` to `high`, both (..., 3), along the columns of `rotation` from `origin`."""
+        middle = (low + high) / 2
+        return cls(origin + (rotation @ middle[..., None])[..., 0], rotation, high - low)
+
     def local(self, points: np.ndarray) -> np.ndarray:
         """(n, 3) points as (..., n, 3) coordinates along each box's own axes, from its centre."""
         return (points - self.center[..., None, :]) @ self.rotation

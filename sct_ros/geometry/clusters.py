@@ -14,14 +14,18 @@ FARTHEST = 1e12  # metres; a coordinate beyond this is treated like an infinite 
 
 
 class Clusters:
-    """`xyz` is (3, points), one cluster after another; `counts` says how many points each has."""
+    """Clusters of any sizes, packed end to end.
+
+    `spread` takes a value for each cluster to one for each point, and `reduce` and `mean` take it back.
+    """
 
     def __init__(self, xyz: np.ndarray, counts: np.ndarray) -> None:
-        self.xyz = xyz
-        self.counts = counts
+        self.xyz = xyz  # (3, points), metres, one cluster after another
+        self.counts = counts  # (clusters,): how many points each has
 
     @classmethod
     def pack(cls, clusters: Sequence[ArrayLike]) -> Clusters:
+        """From a user's (n, 3) arrays. Raises `CloudError` for any other shape or type."""
         try:
             arrays = [np.asarray(points) for points in clusters]
         except (TypeError, ValueError) as error:
@@ -48,6 +52,7 @@ class Clusters:
 
     @cached_property
     def starts(self) -> np.ndarray:
+        """(clusters,): where each cluster's first point lies."""
         return np.cumsum(self.counts) - self.counts
 
     def split(self) -> list[np.ndarray]:
@@ -69,6 +74,15 @@ class Clusters:
     def mean(self, values: np.ndarray) -> np.ndarray:
         return self.reduce(np.add, values) / self.counts
 
+    def second_moments(self) -> np.ndarray:
+        """(clusters, 3, 3): the mean of each point's outer product, which for centred clusters is the covariance."""
+        moments = np.empty((len(self), 3, 3))
+        for row in range(3):
+            products = self.mean(self.xyz[row:] * self.xyz[row]).T
+            moments[:, row, row:] = products
+            moments[:, row:, row] = products
+        return moments
+
     def count(self, mask: np.ndarray) -> np.ndarray:
         """How many points of each cluster are set in `mask`."""
         before = np.concatenate([[0], np.cumsum(mask)])
@@ -80,9 +94,11 @@ class Clusters:
         return np.repeat(self.starts[rows] - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
 
     def take(self, rows: np.ndarray) -> Clusters:
+        """The clusters with these indices, in that order."""
         return Clusters(self.xyz.take(self.index(rows), axis=1), self.counts[rows])
 
     def keep(self, mask: np.ndarray) -> Clusters:
+        """The same clusters, with only the points that the (points,) `mask` sets. Some may become empty."""
         return Clusters(self.xyz.compress(mask, axis=1), self.count(mask))
 
     def finite(self) -> np.ndarray | None:

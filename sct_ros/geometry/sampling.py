@@ -6,8 +6,12 @@ import numpy as np
 
 from sct_ros.geometry.clusters import Clusters
 
-_POINT_BITS, _KEY_BITS, _CLUSTER_BITS = 22, 27, 14
-MAX_POINTS, MAX_CLUSTERS = 1 << _POINT_BITS, 1 << _CLUSTER_BITS  # for one call of `rank`
+# How `rank` shares out the 63 bits of an integer, and what one call can therefore take.
+_POINT_BITS = 22
+_KEY_BITS = 27
+_CLUSTER_BITS = 14
+MAX_POINTS = 1 << _POINT_BITS
+MAX_CLUSTERS = 1 << _CLUSTER_BITS
 
 
 def rank(clusters: Clusters, key: np.ndarray, largest: np.ndarray) -> np.ndarray:
@@ -25,11 +29,13 @@ def rank(clusters: Clusters, key: np.ndarray, largest: np.ndarray) -> np.ndarray
 
 
 def pick(counts: np.ndarray, size: int) -> np.ndarray:
-    """`size` ranks for each cluster. A small cluster repeats its points; a large one favours its contour."""
+    """(clusters, size) ranks, from 0 at the barycentre. A small cluster repeats its points; a large one favours its contour."""
     step = np.arange(size)
     outward = 1 - (1 - step / (size - 1)) ** 1.5
     counts = counts[:, None]
-    return np.where(counts <= size, step * counts // size, step + ((counts - size) * outward).astype(np.intp))
+    repeating = step * counts // size
+    skipping = step + ((counts - size) * outward).astype(np.intp)
+    return np.where(counts <= size, repeating, skipping)
 
 
 def farthest_first(points: np.ndarray, count: int) -> np.ndarray:
@@ -39,10 +45,14 @@ def farthest_first(points: np.ndarray, count: int) -> np.ndarray:
     """
     _, clusters, size = points.shape
     squared = np.einsum("icp,icp->cp", points, points)[None]
-    ones, rows = np.ones_like(squared), np.arange(clusters)
+    ones = np.ones_like(squared)
+    # A row of `left` times `right` gives the squared distances from that point to all of its sample.
     left = np.concatenate([-2 * points, ones, squared]).transpose(1, 2, 0)[:, :, None]
     right = np.concatenate([points, squared, ones]).transpose(1, 0, 2)
-    nearest, chosen = np.full((clusters, size), np.inf, points.dtype), np.full(clusters, size - 1)
+
+    rows = np.arange(clusters)
+    nearest = np.full((clusters, size), np.inf, points.dtype)  # squared distance to the points chosen so far
+    chosen = np.full(clusters, size - 1)
     order = np.empty((clusters, size), np.intp)
     for step in range(count):
         order[:, step] = chosen

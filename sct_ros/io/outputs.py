@@ -42,7 +42,7 @@ def points_message(scan: Scan, results: Results) -> bytes:
 
 def covariances(results: Results) -> np.ndarray:
     """Of x, y, z and the rotations about the frame's fixed axes, as in PoseWithCovariance."""
-    variance = results.deviation**2
+    variance = np.c_[results.heading_sigma, results.tilt_sigma, results.center_sigma] ** 2
     about_own = np.where(results.trust[:, None] == Trust.NONE, UNKNOWN_VARIANCE, variance[:, [1, 1, 0]])
     covariance = np.zeros((len(results), 6, 6))
     covariance[:, :3, :3] = variance[:, 2, None, None] * np.eye(3)
@@ -54,7 +54,9 @@ def objects_message(scan: Scan, results: Results) -> bytes:
     """Where front and back are in doubt, a second hypothesis is turned by 180 degrees about the object's own up."""
     turn, covariance = quaternions(results.rotation), covariances(results)
     ahead = np.c_[results.score, results.center, turn, covariance]
-    behind = np.c_[results.score * results.reverse, results.center, turn[:, [1, 0, 3, 2]] * (1, -1, 1, -1), covariance]
+    behind = np.c_[
+        results.score * results.flip_probability, results.center, turn[:, [1, 0, 3, 2]] * (1, -1, 1, -1), covariance
+    ]
     blocks = map(wire.doubles, (ahead, behind, np.c_[results.center, turn, results.size]))
     doubts, names = (results.trust == Trust.AXIS).tolist(), map(wire.text, scan.names())
     header = wire.packed_header(scan.cloud.header)

@@ -2,45 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sct_ros.bundle.archive import Bundle, Tensors
+from sct_ros.bundle.archive import Bundle
 from sct_ros.bundle.manifest import Manifest
 from sct_ros.errors import CloudError
 from sct_ros.geometry.cat import Canonical
 from sct_ros.geometry.clusters import Clusters
 from sct_ros.geometry.rotations import direction
 from sct_ros.geometry.sampling import MAX_CLUSTERS, MAX_POINTS
-from sct_ros.labels import BACKGROUND
-from sct_ros.results import Result, Results, Trust
-from sct_ros.runtime import stages
+from sct_ros.results import Result, Results
 from sct_ros.runtime.backend import Backend
 from sct_ros.runtime.choice import open_backend
-
-__all__ = ["Recognizer", "Result", "Trust"]
+from sct_ros.runtime.interpret import Interpreter
+from sct_ros.runtime.parts import label_parts
+from sct_ros.runtime.stages import run_main, run_screen
 
 _CHUNK_POINTS = 1 << 17  # more at once is slower, since the arrays leave the cache
-_AXIS_CHANCE, _AXIS_DEVIATION = 0.8, np.radians(15)  # what an orientation needs to be trusted at all
 
 
 class Recognizer:
-    """Any thread may call it. A cluster's result does not depend on the others in the call."""
+    """Judges each cluster alone, in any pose.
+
+    Any thread may call it. A cluster's result does not depend on the others in the call.
+
+    Example:
+        recognizer = Recognizer.load("lidar")
+        for result in recognizer([car_points, pole_points]):
+            print(result.label, result.score, result.center)
+    """
 
     def __init__(self, manifest: Manifest, backend: Backend) -> None:
         self.manifest = manifest
         self.backend = backend
-        self._architecture, self._calibration = manifest.architecture, manifest.calibration
-        self.labels = self._architecture.labels
-        self.part_names = self._architecture.part_names
-        self.upright = self._architecture.upright
-        self._background = self.labels.index(BACKGROUND) if BACKGROUND in self.labels else None
-        self._prior = np.array([self._calibration.prior.get(label, 0.0) for label in self.labels])
-        self._max_extent = np.array([self._calibration.max_extent.get(label, (np.inf,) * 2) for label in self.labels])
-        self._largest = np.max([*self._calibration.max_extent.values()] or [(np.inf,) * 2], axis=0)
+        self.labels = manifest.architecture.labels
+        self.part_names = manifest.architecture.part_names
+        self.upright = manifest.architecture.upright
+        self._architecture = manifest.architecture
+        self._interpreter = Interpreter(manifest)
 
     @classmethod
     def load(
@@ -51,12 +55,24 @@ class Recognizer:
         precision: str = "auto",
         engines: str | Path | None = None,
     ) -> Recognizer:
-        """`model` is a shipped name or a bundle's path; `precision` and the `engines` folder concern TensorRT."""
+        """Open a model.
+
+        Args:
+            model: a shipped name, or the path of a bundle.
+            backend: `auto`, `tensorrt`, `onnxruntime` or `torch`.
+            precision: of TensorRT engines: `auto`, `fp32` or `fp16`.
+            engines: the folder for TensorRT engines, if not the package's own.
+        """
         bundle = Bundle.load(model)
         return cls(bundle.manifest, open_backend(bundle, backend, precision, Path(engines) if engines else None))
 
     def __call__(self, clusters: Sequence[ArrayLike], up: ArrayLike = (0, 0, 1)) -> list[Result]:
-        """One result for each (n, 3) array of points in metres. Upright models read `up`."""
+        """One result for each cluster, in order.
+
+        Args:
+            clusters: (n, 3) arrays of points, in metres.
+            up: the up direction in the points' frame. Only upright models read it.
+        """
         packed = Clusters.pack(clusters)
         return self.recognize(packed, up).each(packed)
 
@@ -68,80 +84,58 @@ class Recognizer:
         finite = clusters.finite()
         usable = clusters if finite is None else clusters.keep(finite)
         filled = np.flatnonzero(usable.counts)
-        results = self._in_chunks(Clusters(usable.xyz, usable.counts[filled]), up)
+        if not len(filled):
+            return self._unknown(clusters)
+
+        chunks = _chunks(Clusters(usable.xyz, usable.counts[filled]))
+        results = Results.join([self._recognize_chunk(chunk, up) for chunk in chunks])
         if finite is None and len(filled) == len(clusters):
             return results
-        whole = self._blank(clusters)
-        whole.put(filled, slice(None) if finite is None else finite, results)
-        return whole
+        return self._unknown(clusters).with_rows(filled, results, slice(None) if finite is None else finite)
 
     def close(self) -> None:
+        """Release the GPU, if one is in use."""
         self.backend.close()
 
-    def _blank(self, clusters: Clusters) -> Results:
+    def _unknown(self, clusters: Clusters) -> Results:
         return Results.blank(self.labels, len(clusters), clusters.xyz.shape[1] if self.part_names else None)
 
-    def _in_chunks(self, clusters: Clusters, up: np.ndarray) -> Results:
-        results, first = self._blank(clusters), 0
-        starts, ends = clusters.starts, clusters.starts + clusters.counts
-        while first < len(clusters):
-            last = int(np.clip(np.searchsorted(ends, starts[first] + _CHUNK_POINTS), first + 1, first + MAX_CLUSTERS))
-            rows, points = slice(first, last), slice(starts[first], ends[last - 1])
-            self._judge(Clusters(clusters.xyz[:, points], clusters.counts[rows]), up, results.take(rows, points))
-            first = last
+    def _recognize_chunk(self, clusters: Clusters, up: np.ndarray) -> Results:
+        """CAT for every cluster, the screen for those of a possible size, and the main graph for what is left."""
+        canonical = self._architecture.canonicalize(clusters, up)
+        results, rows = self._screen(canonical)
+        if not len(rows):
+            return results
+        judged = self._judge(canonical, rows, results.take(rows))
+        return results.with_rows(rows, judged, clusters.index(rows) if self.part_names else None)
+
+    def _screen(self, canonical: Canonical) -> tuple[Results, np.ndarray]:
+        """Results that take every cluster for background, and the rows that may be something else."""
+        rows = self._interpreter.candidates(canonical)
+        if not self._architecture.screen or not len(rows):
+            return self._interpreter.as_background(canonical, screened=rows[:0], logit=np.empty(0)), rows
+        logit = run_screen(self.backend, self._architecture, canonical, rows)
+        return self._interpreter.as_background(canonical, rows, logit), rows[self._interpreter.passes_screen(logit)]
+
+    def _judge(self, canonical: Canonical, rows: np.ndarray, results: Results) -> Results:
+        """The `results` of the clusters `rows`, with the class, pose and parts that the main graph gives them."""
+        outputs = run_main(self.backend, self._architecture, canonical, rows)
+        results = self._interpreter.classified(results, outputs.logits, canonical.extent[rows])
+        if outputs.pose:
+            results = self._interpreter.posed(results, outputs.pose, canonical, rows)
+            results = self._interpreter.rated(results, outputs.pose)
+        if self.part_names:
+            parts = label_parts(self.backend, self._architecture, canonical, rows, outputs, results)
+            results = replace(results, parts=parts)
         return results
 
-    def _judge(self, clusters: Clusters, up: np.ndarray, results: Results) -> None:
-        """CAT, the screen, then the aligner and the backbone for what the screen lets through."""
-        canonical = self._architecture.canonicalize(clusters, up)
-        results.rotation[:] = canonical.frame
-        low, high = canonical.low.astype(float), canonical.high.astype(float)
-        extent = np.sort(high - low, axis=1)[:, :0:-1]  # the longest side, and the second
-        results.deviation[:, 2] = 0.05 + extent[:, 0] / 4  # what was seen may be a part of something
-        rows = self._screen(canonical, extent, results)
-        if len(rows):
-            outputs = stages.main(self.backend, self._architecture, canonical, rows)
-            named = self._classify(outputs, extent[rows], rows, results)
-            if self._architecture.oriented:
-                self._rate(outputs, named, rows, results)
-                results.rotation[rows] = canonical.frame[rows] @ outputs["rotation"]
-                low[rows], high[rows] = canonical.local.take(rows).in_frames(outputs["rotation"]).bounds()
-                # A named object gets its whole box, grown where need be to hold every point that was seen.
-                center, half = (outputs["box"][:, None, :3] @ outputs["rotation"])[:, 0], outputs["box"][:, 3:] / 2
-                low[rows[named]] = np.minimum(low[rows], center - half)[named]
-                high[rows[named]] = np.maximum(high[rows], center + half)[named]
-            if results.parts is not None and named.any():
-                rows, outputs = rows[named], {name: values[named] for name, values in outputs.items()}
-                results.parts[clusters.index(rows)] = stages.parts(
-                    self.backend, self._architecture, canonical, rows, outputs, results.class_id[rows]
-                )
-        results.center[:] = canonical.origin + (results.rotation @ (low + high)[:, :, None])[:, :, 0] / 2
-        results.size[:] = high - low
 
-    def _screen(self, canonical: Canonical, extent: np.ndarray, results: Results) -> np.ndarray:
-        """Settle what is plainly background, and return the rows of the rest."""
-        if self._background is None:
-            return np.flatnonzero(canonical.judgeable)
-        results.class_id[canonical.judgeable], results.score[canonical.judgeable] = self._background, 1
-        rows = np.flatnonzero(canonical.judgeable & (extent <= self._largest).all(1))
-        if not self._architecture.screen or not len(rows):
-            return rows
-        logit, fit = stages.screen(self.backend, self._architecture, canonical, rows), self._calibration
-        results.score[rows] = 0.5 - 0.5 * np.tanh((fit.screen_scale * logit + fit.screen_shift) / 2)
-        return rows[logit >= fit.screen_threshold]
-
-    def _classify(self, outputs: Tensors, extent: np.ndarray, rows: np.ndarray, results: Results) -> np.ndarray:
-        """Fill in classes and scores, and return which of `rows` are not background."""
-        logits = outputs["logits"] / self._calibration.temperature + self._prior
-        logits[(extent[:, None] > self._max_extent).any(2)] = -np.inf
-        results.class_id[rows] = best = logits.argmax(1)
-        results.score[rows] = 1 / np.exp(logits - logits.max(1, keepdims=True)).sum(1)
-        return np.asarray(best != self._background)
-
-    def _rate(self, outputs: Tensors, named: np.ndarray, rows: np.ndarray, results: Results) -> None:
-        confidence, rows = outputs["confidence"][named], rows[named]
-        ahead, behind, upright = confidence[:, :3].T
-        results.deviation[rows] = deviation = np.minimum(confidence[:, 3:] * self._calibration.spread_scale, np.pi)
-        results.reverse[rows] = behind / (ahead + behind)
-        axis = (np.minimum(ahead + behind, upright) >= _AXIS_CHANCE) & (deviation[:, :2].max(1) <= _AXIS_DEVIATION)
-        results.trust[rows] = axis * np.where(ahead >= self._calibration.full_trust, Trust.FULL, Trust.AXIS)
+def _chunks(clusters: Clusters) -> Iterator[Clusters]:
+    """Runs of clusters with up to `_CHUNK_POINTS` points in all; a larger cluster comes alone."""
+    ends = clusters.starts + clusters.counts
+    first = 0
+    while first < len(clusters):
+        fitting = np.searchsorted(ends, clusters.starts[first] + _CHUNK_POINTS)
+        last = int(np.clip(fitting, first + 1, first + MAX_CLUSTERS))
+        yield Clusters(clusters.xyz[:, clusters.starts[first] : ends[last - 1]], clusters.counts[first:last])
+        first = last

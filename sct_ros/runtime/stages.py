@@ -1,89 +1,107 @@
-"""Running each graph of a bundle on canonical clusters."""
+"""Running each graph of a bundle on canonical clusters, and naming what comes back."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
 
 import numpy as np
 
 from sct_ros.bundle.archive import Tensors
-from sct_ros.bundle.manifest import MAIN, PARTS, SCREEN, Architecture
+from sct_ros.bundle.manifest import MAIN, SCREEN, Architecture
 from sct_ros.errors import BackendError
 from sct_ros.geometry.cat import Canonical
-from sct_ros.geometry.clusters import Clusters
 from sct_ros.geometry.sampling import buckets
 from sct_ros.runtime.backend import Backend
 
 
-def screen(backend: Backend, architecture: Architecture, canonical: Canonical, rows: np.ndarray) -> np.ndarray:
-    return _checked(backend, SCREEN, canonical.inputs(rows, architecture.sizes[0]))[0]["logit"][:, 0]
+class PoseOutputs(NamedTuple):
+    """From a model that finds orientations. All is in CAT's frame, and the errors are not yet calibrated."""
+
+    rotation: np.ndarray  # (rows, 3, 3); the columns are the object's forward, left and up
+    center: np.ndarray  # (rows, 3), metres
+    size: np.ndarray  # (rows, 3), metres
+    heading_probability: np.ndarray  # (rows,): that `rotation` has the right forward axis
+    reverse_probability: np.ndarray  # (rows,): that the object faces the opposite way
+    up_probability: np.ndarray  # (rows,): that `rotation` has the right up axis
+    heading_error: np.ndarray  # (rows,): expected, in radians, ignoring front and back
+    tilt_error: np.ndarray  # (rows,): expected, in radians
+    center_error: np.ndarray  # (rows,): expected, in metres
 
 
-def main(backend: Backend, architecture: Architecture, canonical: Canonical, rows: np.ndarray) -> Tensors:
-    """Each cluster runs at the sample size that its own count picks, so its batch mates cannot change its result.
+class MainOutputs(NamedTuple):
+    """What the main graph gives. A part model has either `code`, or `sample` with `sample_logits`."""
 
-    Lengths come back in metres. A graph that gives `parts` also gets `sample`, the points that they belong to.
+    logits: np.ndarray  # (rows, classes)
+    pose: PoseOutputs | None
+    code: np.ndarray | None  # (rows, channels): what the parts graph needs to know of each cluster
+    sample: np.ndarray | None  # (rows, points, 3): the points that the network saw, in its units
+    sample_logits: np.ndarray | None  # (rows, points, parts)
+
+
+def run_screen(backend: Backend, architecture: Architecture, canonical: Canonical, rows: np.ndarray) -> np.ndarray:
+    """(rows,): the logit that each of the clusters `rows` is anything but background."""
+    (outputs,) = run_graph(backend, SCREEN, [canonical.inputs(rows, architecture.sizes[0])])
+    return outputs["logit"][:, 0]
+
+
+def run_main(backend: Backend, architecture: Architecture, canonical: Canonical, rows: np.ndarray) -> MainOutputs:
+    """Frame Alignment and the backbone, on the clusters `rows`.
+
+    Each cluster runs at the sample size that its own count picks, so its batch mates cannot change its result.
     """
-    outputs: Tensors = {}
-    groups = dict(buckets(canonical.local.counts[rows], architecture.sizes))
-    inputs = [canonical.inputs(rows[members], size, architecture.centres) for size, members in groups.items()]
-    for members, given, batch in zip(groups.values(), inputs, _checked(backend, MAIN, *inputs), strict=True):
-        if "parts" in batch:
-            repeated = np.arange(max(groups)) % given["points"].shape[1]
-            batch.update(parts=batch["parts"][:, repeated], sample=given["points"][:, repeated])
+    members_by_size = dict(buckets(canonical.local.counts[rows], architecture.sizes))
+    inputs = [canonical.inputs(rows[members], size, architecture.centres) for size, members in members_by_size.items()]
+    batches = run_graph(backend, MAIN, inputs)
+
+    tensors: Tensors = {}
+    for members, given, batch in zip(members_by_size.values(), inputs, batches, strict=True):
+        if "parts" in batch:  # smaller samples repeat their points, so that all have one length
+            repeated = np.arange(max(members_by_size)) % given["points"].shape[1]
+            batch["parts"] = batch["parts"][:, repeated]
+            batch["sample"] = given["points"][:, repeated]
         for name, values in batch.items():
-            outputs.setdefault(name, np.empty((len(rows), *values.shape[1:])))[members] = values
-    if architecture.oriented:
-        outputs["box"] *= canonical.unit[rows, None]
-        outputs["confidence"][:, 5] *= canonical.unit[rows]
-    return outputs
+            if name not in tensors:
+                tensors[name] = np.empty((len(rows), *values.shape[1:]))
+            tensors[name][members] = values
+
+    return MainOutputs(
+        logits=tensors["logits"],
+        pose=_pose_outputs(tensors, canonical.unit[rows]) if architecture.oriented else None,
+        code=tensors.get("code"),
+        sample=tensors.get("sample"),
+        sample_logits=tensors.get("parts"),
+    )
 
 
-def parts(
-    backend: Backend,
-    architecture: Architecture,
-    canonical: Canonical,
-    rows: np.ndarray,
-    outputs: Tensors,
-    class_id: np.ndarray,
-) -> np.ndarray:
-    """A part for every point of the clusters `rows`, given their outputs of `main` and their classes."""
-    points = canonical.local.take(rows)
-    if architecture.oriented and "code" in outputs:
-        points.xyz -= points.spread(outputs["box"][:, :3].T.astype(np.float32))
-        points = points.in_frames(outputs["rotation"])
-    points.xyz /= points.spread(canonical.unit[rows])
-    if "code" in outputs:
-        return _from_field(backend, architecture, points, outputs["code"], class_id)
-    return _likeliest(architecture, outputs["parts"], class_id)[_nearest(points, outputs["sample"])]
+def _pose_outputs(tensors: Tensors, unit: np.ndarray) -> PoseOutputs:
+    """Split the graph's packed tensors. `unit` is (rows,): metres in one unit of the network's lengths."""
+    box = tensors["box"] * unit[:, None]
+    heading, reverse, up, heading_error, tilt_error, center_error = tensors["confidence"].T
+    return PoseOutputs(
+        rotation=tensors["rotation"],
+        center=box[:, :3],
+        size=box[:, 3:],
+        heading_probability=heading,
+        reverse_probability=reverse,
+        up_probability=up,
+        heading_error=heading_error,
+        tilt_error=tilt_error,
+        center_error=center_error * unit,
+    )
 
 
-def _nearest(local: Clusters, sample: np.ndarray) -> np.ndarray:
-    """For each point, the nearest in its own cluster's sample."""
-    from scipy.spatial import KDTree
-
-    apart = np.arange(len(local)) * (4 * float(np.abs(local.xyz).max()) + 1)  # a fourth axis keeps clusters apart
-    tree = KDTree(np.c_[sample.reshape(-1, 3), apart.repeat(sample.shape[1])])
-    return tree.query(np.c_[local.xyz.T, local.spread(apart)])[1]
-
-
-def _from_field(
-    backend: Backend, architecture: Architecture, boxed: Clusters, code: np.ndarray, class_id: np.ndarray
-) -> np.ndarray:
-    """Clusters in their boxes' frames go through in rows of equal length."""
-    length = architecture.sizes[-1]
-    row_counts = -(-boxed.counts // length)
-    slots = boxed.spread((np.cumsum(row_counts) - row_counts) * length - boxed.starts) + np.arange(boxed.xyz.shape[1])
-    points = np.zeros((row_counts.sum() * length, 3), np.float32)
-    points[slots] = boxed.xyz.T
-    inputs = {"points": points.reshape(-1, length, 3), "code": code.astype(np.float32).repeat(row_counts, axis=0)}
-    logits = _checked(backend, PARTS, inputs)[0]["logits"]
-    return _likeliest(architecture, logits, class_id.repeat(row_counts))[slots]
-
-
-def _likeliest(architecture: Architecture, logits: np.ndarray, class_id: np.ndarray) -> np.ndarray:
-    """Among the parts that each row's class has."""
-    return np.where(np.array(architecture.part_table())[class_id, None], logits, -np.inf).argmax(2).ravel()
-
-
-def _checked(backend: Backend, graph: str, *batches: Tensors) -> list[Tensors]:
+def run_graph(backend: Backend, graph: str, batches: list[Tensors]) -> list[Tensors]:
+    """The outputs for each batch. Raises `BackendError` if any is not finite."""
     outputs = backend.run_all(graph, batches)
     if not all(np.isfinite(values).all() for batch in outputs for values in batch.values()):
         raise BackendError(f"{backend.name} gave values that are not finite in the {graph} graph")
     return outputs
+
+
+def main(backend: Backend, architecture: Architecture, canonical: Canonical, rows: np.ndarray) -> Tensors:
+    """`run_main` as packed tensors, until training/calibrate.py takes the named ones."""
+    logits, pose, *_ = run_main(backend, architecture, canonical, rows)
+    return {"logits": logits} | ({"rotation": pose.rotation, "confidence": np.stack(pose[3:], 1)} if pose else {})
+
+
+screen = run_screen

@@ -82,6 +82,11 @@ def test_every_result_is_finite_and_its_box_holds_its_points(model, clusters):
         assert (np.abs((points - result.center) @ result.rotation) <= result.size / 2 + 1e-3).all()
         assert 0 <= result.score <= 1
         assert result.label not in ("background", "unknown") or result.trust == Trust.NONE
+        if result.label == "unknown":
+            assert not result.probabilities.any()
+        else:
+            assert result.probabilities.sum() == pytest.approx(1)
+            assert result.probabilities[recognizer.labels.index(result.label)] == result.score
         if model == "lidar-parts":
             allowed = recognizer.manifest.architecture.parts.get(result.label, ["background"])
             assert len(result.parts) == len(points)

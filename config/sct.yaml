@@ -20,6 +20,11 @@
     # up: [0.0, 0.0, 1.0]
     gravity_frame: ""
 
+    # Level, merge and track the objects of whole scans. With false, each cluster is judged alone.
+    scene: true
+    # The TF frame in which to track. Empty: odom, if TF has it.
+    fixed_frame: ""
+
     # For a driver's raw scans: remove the ground and cluster the rest. Metres.
     segment: false
     sensor_height: 1.73

@@ -119,6 +119,18 @@ class Results:
             columns["parts"] = _with(self.parts, points, other.parts)
         return replace(self, **columns)  # type: ignore[arg-type]
 
+    def split(self, many: Sequence[Clusters]) -> list[Results]:
+        """The results of `Clusters.join(many)`, cut back into those of each."""
+        pieces = []
+        row = point = 0
+        for clusters in many:
+            rows = slice(row, row + len(clusters))
+            points = slice(point, point + clusters.xyz.shape[1])
+            pieces.append(self.take(rows, points))
+            row = rows.stop
+            point = points.stop
+        return pieces
+
     def each(self, clusters: Clusters) -> list[Result]:
         """One `Result` for each of the clusters that the rows describe."""
         labels = self.label.tolist()

@@ -9,6 +9,9 @@ from sct_ros.storage import Settings
 BACKENDS = ("auto", "tensorrt", "onnxruntime", "torch")
 PRECISIONS = ("auto", "fp32", "fp16")
 
+# Shipped models with the same classes and licence, of which one takes any pose and the other is upright.
+_TWINS = {"lidar": "lidar-upright", "lidar-upright": "lidar"}
+
 _Finite = Annotated[float, Meta(ge=-1e300, le=1e300)]
 
 
@@ -26,6 +29,10 @@ class PipelineSettings(Settings, frozen=True):
     min_score: Annotated[float, Meta(ge=0, le=1, description="a class that scores under this becomes unknown")] = 0.0
     up: Annotated[tuple[_Finite, ...], Meta(description="x, y, z of the up direction in the cloud's frame")] = ()
     gravity_frame: Annotated[str, Meta(description="a TF frame whose z is up, from which up is looked up")] = ""
+    scene: Annotated[
+        bool, Meta(description="level, merge and track the objects of whole scans; false judges each cluster alone")
+    ] = True
+    fixed_frame: Annotated[str, Meta(description="the TF frame in which to track; by default odom, if TF has it")] = ""
     segment: Annotated[bool, Meta(description="take raw scans: remove the ground and cluster the rest")] = False
     sensor_height: Annotated[float, Meta(gt=0, le=50, description="metres above the ground, for segment")] = 1.73
     min_range: Annotated[
@@ -46,6 +53,12 @@ class PipelineSettings(Settings, frozen=True):
     @property
     def chosen_model(self) -> str:
         return self.model or ("lidar-upright" if self.up or self.gravity_frame else "lidar")
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        """Every model in use: the chosen one, then the twin that a scene pairs it with, if it has one."""
+        twin = _TWINS.get(self.chosen_model) if self.scene else None
+        return (self.chosen_model, twin) if twin else (self.chosen_model,)
 
 
 class NodeSettings(PipelineSettings, frozen=True):

@@ -17,7 +17,7 @@ def add_settings(parser: argparse.ArgumentParser, kind: type[Settings], without:
             continue
         flag, about = "--" + field.name.replace("_", "-"), field.description
         if isinstance(field.type, inspect.BoolType):
-            parser.add_argument(flag, action="store_true", help=about)
+            parser.add_argument(flag, action=argparse.BooleanOptionalAction, help=about)
         elif isinstance(field.type, inspect.VarTupleType):
             parser.add_argument(
                 flag, type=lambda text: [part.strip() for part in text.split(",")], metavar="A,B,...", help=about

@@ -29,7 +29,7 @@ def rank(clusters: Clusters, key: np.ndarray, largest: np.ndarray) -> np.ndarray
 
 
 def pick(counts: np.ndarray, size: int) -> np.ndarray:
-    """(clusters, size) ranks, from 0 at the barycentre. A small cluster repeats its points; a large one favours its contour."""
+    """(clusters, size) ranks. A small cluster repeats its points; a large one favours its contour."""
     step = np.arange(size)
     outward = 1 - (1 - step / (size - 1)) ** 1.5
     counts = counts[:, None]

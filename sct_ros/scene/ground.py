@@ -1,0 +1,144 @@
+"""The plane of the ground, and so the up direction, from a raw scan's geometry alone."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sct_ros.geometry.rotations import cross, unit
+
+MAX_RANGE = 300.0  # metres from the middle of a scan; points beyond are left out
+
+_SAMPLE = 4000  # points that are drawn from a scan
+_VOXEL = 0.4  # metres; the sample keeps one point in each, so that a surface counts by its area
+_REACH = 40.0  # metres from the middle of the scan; farther ground says little about the ground here
+_BAND = 0.12  # metres from a plane within which a point lies on it
+_CLEAR = 0.4  # metres from a plane beyond which a point is plainly above or below it
+_MIN_SUPPORT = 30  # sampled points on a plane
+_MIN_WIDTH = 0.3  # metres: their standard deviation across the plane, in its narrower direction
+_TRIALS = 600  # random triples of points
+_RIVALS = 6  # distinct planes that are compared in full
+_MAX_TILT = np.radians(20)  # between the ground and a direction that is given as near it
+
+
+class Plane(NamedTuple):
+    normal: np.ndarray  # (3,), of unit length, towards the open side
+    point: np.ndarray  # (3,), metres, on the plane
+
+    def height(self, points: np.ndarray) -> np.ndarray:
+        """Metres above the plane, for (..., 3) points."""
+        return (points - self.point) @ self.normal
+
+
+class Sample(NamedTuple):
+    """A scan, thinned to about even density."""
+
+    middle: np.ndarray  # (3,) float64, metres, in the cloud's frame: the median of the scan
+    points: np.ndarray  # (m, 3) float32, metres from `middle`
+
+
+def find_up(points: np.ndarray, near: np.ndarray | None = None) -> np.ndarray | None:
+    """The unit normal of the ground in a raw scan, or None if the scan shows no ground.
+
+    Args:
+        points: (n, 3) metres, in any frame.
+        near: (3,), an up direction such as the last scan's. Only ground within 20° of it is sought, which is quicker.
+
+    Example:
+        >>> find_up(scan * [1, -1, -1]).round(1)  # the sensor hangs upside down
+        array([ 0.,  0., -1.])
+    """
+    sample = thin(points)
+    plane = ground_plane(sample) if near is None else ground_plane_near(sample, near)
+    return None if plane is None else plane.normal
+
+
+def thin(points: np.ndarray) -> Sample:
+    """A seeded sample of the (n, 3) points. It is random because a stride can pick a single beam."""
+    if len(points) > _SAMPLE:
+        points = points[np.random.default_rng(0).integers(len(points), size=_SAMPLE)]
+    points = points[np.isfinite(points).all(axis=1)].astype(np.float64)
+    if not len(points):
+        return Sample(np.zeros(3), np.empty((0, 3), np.float32))
+    middle = np.median(points, axis=0)
+    centred = points - middle
+    centred = centred[np.linalg.norm(centred, axis=1) < _REACH]
+    voxel = np.floor(centred / _VOXEL).astype(np.int64) @ [1 << 20, 1 << 10, 1]
+    first = np.unique(voxel, return_index=True)[1]
+    return Sample(middle, centred[first].astype(np.float32))
+
+
+def ground_plane(sample: Sample) -> Plane | None:
+    """Of the large planes in a scan, the one most like ground. Its point is relative to the sample's middle."""
+    points = sample.points
+    if len(points) < _MIN_SUPPORT:
+        return None
+    normals, anchors = _random_planes(points)
+    heights = normals @ points.T - (normals * anchors).sum(axis=1, keepdims=True)  # (planes, points)
+    on_plane = np.abs(heights) < _BAND
+    behind = np.minimum((heights > _CLEAR).sum(axis=1), (heights < -_CLEAR).sum(axis=1))
+    support = on_plane.sum(axis=1) / (1 + 10 * behind / len(points))
+    rivals: list[Plane | None] = []
+    while len(rivals) < _RIVALS and support.any():
+        best = support.argmax()
+        rivals.append(_refine(points, Plane(normals[best], anchors[best])))
+        shared = on_plane[:, on_plane[best]].sum(axis=1)
+        parallel = np.abs(normals @ normals[best]) > np.cos(_MAX_TILT)
+        support[parallel & (shared > 0.1 * shared[best])] = 0
+        support[best] = 0
+    planes = [Plane(sign * plane.normal, plane.point) for plane in rivals if plane for sign in (1, -1)]
+    return max(planes, key=lambda plane: _likeness(sample, plane), default=None)
+
+
+def ground_plane_near(sample: Sample, up: np.ndarray) -> Plane | None:
+    """The lowest large plane that faces about `up`. Its point is relative to the sample's middle."""
+    points = sample.points
+    if len(points) < _MIN_SUPPORT:
+        return None
+    normals, anchors = _random_planes(points[points @ up <= np.quantile(points @ up, 0.6)])
+    cosine = normals @ up
+    rows = np.flatnonzero(np.abs(cosine) > np.cos(_MAX_TILT))[:80]
+    if not len(rows):
+        return None
+    normals = normals[rows] * np.sign(cosine[rows, None]).astype(np.float32)
+    heights = normals @ points.T - (normals * anchors[rows]).sum(axis=1, keepdims=True)  # (planes, points)
+    support = (np.abs(heights) < _BAND).sum(axis=1) / (1 + 10 * (heights < -_CLEAR).mean(axis=1))
+    best = support.argmax()
+    return _refine(points, Plane(normals[best], anchors[rows[best]]))
+
+
+def _random_planes(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Unit normals and a point, (planes, 3) each, of planes through three of the points."""
+    rng = np.random.default_rng(0)
+    first = points[rng.integers(len(points), size=_TRIALS)]
+    others = points[rng.integers(len(points), size=(2, _TRIALS, 4))] - first[:, None]
+    nearest = (others * others).sum(axis=3).argmin(axis=2)  # points near each other more often share a surface
+    second, third = np.take_along_axis(others, nearest[:, :, None, None], axis=2)[:, :, 0]
+    normals = cross(second, third)
+    spanning = np.linalg.norm(normals, axis=1) > 0.1
+    return unit(normals[spanning]), first[spanning]
+
+
+def _refine(points: np.ndarray, plane: Plane) -> Plane | None:
+    """The least-squares plane through the points near `plane`, or None if they are too few or lie in a line."""
+    for band in (2 * _BAND, 1.5 * _BAND, _BAND):
+        inliers = points[np.abs(plane.height(points)) < band].astype(np.float64)
+        if len(inliers) < _MIN_SUPPORT:
+            return None
+        centre = inliers.mean(axis=0)
+        variances, axes = np.linalg.eigh((inliers - centre).T @ (inliers - centre) / len(inliers))
+        if variances[1] < _MIN_WIDTH**2:
+            return None
+        plane = Plane(np.copysign(1, axes[:, 0] @ plane.normal) * axes[:, 0], centre)
+    return plane
+
+
+def _likeness(sample: Sample, plane: Plane) -> float:
+    """How much a plane is like ground: large, wide both ways, with the scene low above it and little below."""
+    heights = plane.height(sample.points)
+    inliers = sample.points[np.abs(heights) < _BAND]
+    width = np.sqrt(np.linalg.eigvalsh(np.cov(inliers.T))[1])
+    below = np.mean(heights < -_CLEAR)
+    above = np.mean(heights > _CLEAR)
+    depth = np.quantile(np.abs(heights), 0.9)
+    one_sided = np.sqrt((above + 0.02) / (below + 0.02))
+    return float(len(inliers) * width * one_sided / (depth + 1))

@@ -1,0 +1,78 @@
+"""The height of the ground from place to place: slopes, kerbs and banks on top of its plane."""
+
+import numpy as np
+from scipy.ndimage import label, minimum_filter, uniform_filter
+
+_CELL = 1.0  # metres
+_REACH = 100.0  # metres along x and y; farther points share the cells at the edge
+_SLOPE = 0.1  # the steepest rise over a stretch where no ground was seen
+_STEEP = 0.3  # the steepest rise of ground that is seen without a break
+_STEP = 0.12  # metres that the ground may rise at once, on top of the slope
+_ROUGH = 0.3  # metres above a cell's lowest point, from which a point shows that something stands there
+_HEADROOM = 2.0  # metres above a cell's lowest point, from which a point is a roof or a tree's crown
+_PIT = 0.5  # metres under the ground around it, from which a point is a reflection
+
+
+def height_above_ground(xyz: np.ndarray) -> np.ndarray:
+    """Metres above the local ground, (n,), for (3, n) points whose z is their height above the ground's plane."""
+    cell, shape = _cells(xyz[:2])
+    z = xyz[2]
+    lowest = np.full(shape[0] * shape[1], np.inf, np.float32)
+    np.minimum.at(lowest, cell, z)
+    rise = z - lowest[cell]
+    flat = np.isfinite(lowest)
+    flat[cell[(rise > _ROUGH) & (rise < _HEADROOM)]] = False
+    return z - _surface(lowest.reshape(shape), flat.reshape(shape)).ravel()[cell]
+
+
+def _cells(xy: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
+    """Each point's flat index in a grid that just holds them all, and the grid's shape."""
+    index = ((xy.clip(-_REACH, _REACH) + _REACH) / _CELL).astype(np.int32)
+    index -= index.min(axis=1, keepdims=True)
+    rows, columns = (index.max(axis=1) + 1).tolist()
+    return (index[0] * columns + index[1]).astype(np.intp), (rows, columns)
+
+
+def _surface(lowest: np.ndarray, flat: np.ndarray) -> np.ndarray:
+    """The ground's height in every cell, from each cell's lowest point and whether nothing stands in it."""
+    lowest = _without_reflections(lowest, flat)
+    flat = flat & np.isfinite(lowest)
+    seen = flat & (lowest <= _erode(lowest, _SLOPE) + _STEP)
+    gentle = flat & (lowest <= minimum_filter(lowest, 3) + _STEEP * _CELL)
+    seen = _spread(seen, gentle)
+    surface = _interpolate(lowest, seen, (3, 9, 27))
+    return np.where(seen | (lowest < surface + _STEP), lowest, surface)
+
+
+def _without_reflections(lowest: np.ndarray, flat: np.ndarray) -> np.ndarray:
+    """Empty the cells whose lowest point is far under the ground around: wet roads and cars mirror the beams."""
+    around = flat & (lowest < _ROUGH)
+    for _ in range(2):
+        reflection = lowest < _interpolate(lowest, around, (9, 27)) - _PIT
+        around &= ~reflection
+    return np.where(reflection, np.float32(np.inf), lowest)
+
+
+def _spread(seeds: np.ndarray, passable: np.ndarray) -> np.ndarray:
+    """The seeds, and all passable cells that connect to one."""
+    region, count = label(seeds | passable)
+    seeded = np.zeros(count + 1, bool)
+    seeded[region[seeds]] = True
+    return seeded[region]
+
+
+def _erode(heights: np.ndarray, slope: float) -> np.ndarray:
+    """The highest surface that lies under all the heights and rises by at most `slope` along each axis."""
+    for _ in range(2):
+        ramp = np.arange(len(heights), dtype=np.float32)[:, None] * np.float32(slope * _CELL)
+        forward = np.minimum.accumulate(heights - ramp) + ramp
+        backward = np.minimum.accumulate((heights + ramp)[::-1])[::-1] - ramp
+        heights = np.minimum(forward, backward).T
+    return heights
+
+
+def _interpolate(heights: np.ndarray, known: np.ndarray, windows: tuple[int, ...]) -> np.ndarray:
+    """The mean of the known heights around each cell, mostly from the smallest window that has any; else 0."""
+    terms = np.stack([np.where(known, heights, np.float32(0)), known.astype(np.float32)])
+    total, weight = np.sum([uniform_filter(terms, (1, size, size), mode="constant") / size for size in windows], axis=0)
+    return total / (weight + 1e-5)

@@ -11,33 +11,38 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from sct_ros.bundle.manifest import Manifest, upgraded
+from sct_ros.bundle.manifest import Manifest
+from sct_ros.bundle.migration import upgrade_manifest
 from sct_ros.errors import FileError, suggest
 from sct_ros.storage import atomic, check_version, convert, reading
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SUFFIX = ".sct"
 SHIPPED = Path(__file__).parents[1] / "models"
 MAX_BYTES = 1 << 30
+FP16_NODES = "fp16_nodes"  # a graph's metadata entry: a JSON list of the nodes that may run in float16
 
-Tensors = dict[str, np.ndarray]
+Tensors = dict[str, np.ndarray]  # the inputs or outputs of a graph, by name
 
 
 def shipped_names() -> list[str]:
+    """The models that come with the package."""
     return sorted(path.stem for path in SHIPPED.glob(f"*{SUFFIX}"))
 
 
 @dataclass(frozen=True)
 class Bundle:
+    """A trained model, with all that is needed to run it, check it and train it further."""
+
     manifest: Manifest
-    graphs: dict[str, bytes]
+    graphs: dict[str, bytes]  # serialised ONNX, by the names in `Architecture.graphs`
     weights: bytes  # safetensors
-    recipe: str
+    recipe: str  # YAML
     reference: Tensors  # GRAPH/in/NAME and GRAPH/out/NAME, for checking a back end
 
     @classmethod
     def load(cls, model: str | Path) -> Bundle:
-        """By a shipped name or a path."""
+        """`model` is a shipped name, such as "lidar", or the path of a `.sct` file of this or an earlier format."""
         path = SHIPPED / f"{model}{SUFFIX}" if model in shipped_names() else Path(model).expanduser()
         if not path.exists():
             raise FileError(
@@ -46,16 +51,19 @@ class Bundle:
         with reading(path, "model bundle"), zipfile.ZipFile(path) as archive:
             if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
                 raise ValueError("it unpacks to over 1 GiB")
-            described = json.loads(archive.read("manifest.json"))
-            check_version(path, described["format_version"], FORMAT_VERSION)
-            manifest = convert(upgraded(described) | {"format_version": FORMAT_VERSION}, Manifest, path)
-            graphs = {name: archive.read(f"{name}.onnx") for name in manifest.architecture.graphs}
-            reference = dict(np.load(io.BytesIO(archive.read("reference.npz")), allow_pickle=False))
+            stored = json.loads(archive.read("manifest.json"))
+            check_version(path, stored["format_version"], FORMAT_VERSION)
+            manifest = convert(upgrade_manifest(stored) | {"format_version": FORMAT_VERSION}, Manifest, path)
             return cls(
-                manifest, graphs, archive.read("weights.safetensors"), archive.read("recipe.yaml").decode(), reference
+                manifest,
+                graphs={name: archive.read(f"{name}.onnx") for name in manifest.architecture.graphs},
+                weights=archive.read("weights.safetensors"),
+                recipe=archive.read("recipe.yaml").decode(),
+                reference=dict(np.load(io.BytesIO(archive.read("reference.npz")), allow_pickle=False)),
             )
 
     def save(self, path: Path) -> None:
+        """Write the file whole, or leave what was there."""
         reference = io.BytesIO()
         np.savez(reference, **self.reference)  # type: ignore[arg-type]
         members = {

@@ -1,6 +1,6 @@
-"""What a bundle says about its model."""
+"""What a bundle says about its model: the architecture, and the calibration of its outputs."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from msgspec import Meta
@@ -11,19 +11,27 @@ from sct_ros.geometry.clusters import Clusters
 from sct_ros.labels import BACKGROUND, UNKNOWN
 from sct_ros.storage import Settings
 
-SCREEN, MAIN, PARTS = "screen", "main", "parts"  # the graphs that a bundle may hold
+# The graphs that a bundle may hold.
+SCREEN = "screen"
+MAIN = "main"
+PARTS = "parts"
 
 Name = Annotated[str, Meta(pattern=r"^\w[\w.-]*$")]  # it becomes part of file names
 Positive = Annotated[int, Meta(gt=0)]
 SampleSize = Annotated[int, Meta(ge=8, le=2048)]
 Canonicalizer = Literal["none", "tnet", "dr", "cat", "cat-fa-paper", "cat-fa", "rtn"]
-Backbone = Literal["light", "patches", "pointnet", "pointnet2", "dgcnn", "spidercnn"]
+Backbone = Literal["light", "patches", "pointnet", "pointnet2", "dgcnn", "spidercnn"]  # see `networks.backbones`
 
 UP = np.array([0.0, 0.0, 1.0])
-PUBLISHED_WIDTH = 64
+PUBLISHED_WIDTH = 64  # the `width` at which the papers' networks have their published sizes
+
+# By backbone: how many points at the start of a sample it wants to be a farthest point sample.
+_CENTRES = {"pointnet2": 512, "patches": 128}
 
 
 class Rtn(Settings, frozen=True):
+    """The settings of the canonicalizer `rtn`."""
+
     interval: Annotated[int, Meta(ge=10, le=90)] = 30  # degrees between the cells of the grid
     branches: Literal["both", "global", "local"] = "both"
 
@@ -37,15 +45,15 @@ class Architecture(Settings, frozen=True):
 
     labels: Annotated[tuple[str, ...], Meta(min_length=1, max_length=250)]
     parts: dict[str, tuple[str, ...]] = {}  # the parts that each class has
-    upright: bool = False
+    upright: bool = False  # whether the model is told which way is up
     canonicalizer: Canonicalizer = "cat-fa"
     anchors: Anchors | None = None  # CAT's; the default is the paper's for `cat` and `cat-fa-paper`, else `moments`
     rtn: Rtn = Rtn()
     backbone: Backbone = "light"
     unit_sphere: bool = False  # whether the networks are kept from knowing a cluster's size
-    sizes: Annotated[tuple[SampleSize, ...], Meta(min_length=1)] = (32, 96)
-    width: Annotated[int, Meta(ge=8, multiple_of=4)] = PUBLISHED_WIDTH
-    screen: bool = True
+    sizes: Annotated[tuple[SampleSize, ...], Meta(min_length=1)] = (32, 96)  # points in a sample, rising
+    width: Annotated[int, Meta(ge=8, multiple_of=4)] = PUBLISHED_WIDTH  # the scale of the layers
+    screen: bool = True  # whether a small first network rejects plain background
 
     def __post_init__(self) -> None:
         if self.anchors is None:
@@ -73,60 +81,55 @@ class Architecture(Settings, frozen=True):
 
     @property
     def graphs(self) -> list[str]:
-        """Other backbones than the light one give the parts of their sample in the main graph."""
+        """The names of the bundle's graphs. Backbones other than `light` give parts in the main graph."""
         wanted = {SCREEN: self.screen, MAIN: True, PARTS: self.parts and self.backbone == "light"}
         return [name for name, present in wanted.items() if present]
 
     @property
     def centres(self) -> int:
-        """How many farthest points the backbone wants at the start of a sample."""
-        return min({"pointnet2": 512, "patches": 128}.get(self.backbone, 0), self.sizes[0] // 2)
+        """How many points at the start of each sample are a farthest point sample."""
+        return min(_CENTRES.get(self.backbone, 0), self.sizes[0] // 2)
 
     def scaled(self, *published: int) -> list[int]:
-        """The widths of layers in this model."""
+        """The widths that layers of these published widths have in this model."""
         return [max(4, width * self.width // PUBLISHED_WIDTH) for width in published]
 
     def canonicalize(self, clusters: Clusters, up: np.ndarray = UP) -> Canonical:
+        """The clusters in the frames that this model's networks take. `up` is a (3,) unit vector in their frame."""
         anchors = self.anchors if self.invariant else None
         return canonicalize(clusters, anchors, up if self.upright else None, self.unit_sphere)
 
     @property
     def part_names(self) -> tuple[str, ...]:
-        """Part 0 is the background."""
+        """Part 0 is the background. A model without parts has no names."""
         names = [name for label in self.labels for name in self.parts.get(label, ())]
         return tuple(dict.fromkeys([BACKGROUND, *names])) if self.parts else ()
 
     def part_table(self) -> list[list[bool]]:
-        """For each label, whether it has each part."""
+        """(labels, parts): whether each label has each part."""
         return [[name in self.parts.get(label, (BACKGROUND,)) for name in self.part_names] for label in self.labels]
 
 
-def upgraded(stored: Any) -> Any:
-    """A manifest or recipe as plain data, in today's keys. Format 1 chose between two canonicalizers by `alignment`."""
-    architecture = stored.get("architecture") if isinstance(stored, dict) else None
-    if not isinstance(architecture, dict) or "alignment" not in architecture or "canonicalizer" in architecture:
-        return stored
-    architecture = {"anchors": "moments"} | architecture
-    alignment = architecture.pop("alignment")
-    architecture["canonicalizer"] = {"staged": "cat-fa", "paper": "cat-fa-paper"}.get(str(alignment), alignment)
-    return stored | {"architecture": architecture}
-
-
 class Calibration(Settings, frozen=True):
-    """Fitted on validation data after training."""
+    """Fitted on validation data after training. With the defaults, no orientation is trusted."""
 
-    temperature: float = 1.0
+    temperature: float = 1.0  # divides the class logits
     prior: dict[str, float] = {}  # added to the logits of these classes
     screen_threshold: float = -1e9  # a screen logit under this settles a cluster as background
-    screen_scale: float = 1.0  # these two turn the logit into a probability
+    screen_scale: float = 1.0  # with the shift, turns the screen's logit into a probability
     screen_shift: float = 0.0
     full_trust: float = 2.0  # the heading's probability from which front and back are trusted
-    spread_scale: float = 100.0  # from predicted errors to those seen in validation; unproven, nothing is trusted
+    spread_scale: float = 100.0  # from the predicted errors of heading and tilt to their standard deviations
+    center_scale: float = 100.0  # from the predicted error of the centre to its standard deviation along each axis
     # Metres: a cluster whose longest or second longest side passes these is never given the class.
     max_extent: dict[str, tuple[float, float]] = {}
+    # The classes that were never trained with boxes. They get a box round their points, and no trusted orientation.
+    unboxed: tuple[str, ...] = ()
 
 
 class Manifest(Settings, frozen=True):
+    """A bundle's `manifest.json`."""
+
     format_version: int
     name: Name
     licence: str

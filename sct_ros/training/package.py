@@ -9,6 +9,7 @@ from torch import Tensor
 
 from sct_ros.bundle.archive import FORMAT_VERSION, Bundle, Tensors
 from sct_ros.bundle.manifest import MAIN, PARTS, SCREEN, Architecture, Calibration, Manifest
+from sct_ros.bundle.migration import upgrade_calibration
 from sct_ros.datasets.objects import ObjectSet
 from sct_ros.labels import BACKGROUND
 from sct_ros.networks.export import load_weights, save_weights, to_onnx
@@ -47,7 +48,7 @@ def package_checkpoint(path: Path) -> Bundle:
     state = load_checkpoint(path)
     with reading(path, "checkpoint"):
         recipe, best = read_recipe(state["recipe"], path), state["best"]
-        weights, calibration = best["weights"], convert(best["calibration"], Calibration, path)
+        weights, calibration = best["weights"], convert(upgrade_calibration(best["calibration"]), Calibration, path)
     return package(recipe, weights, calibration)
 
 

@@ -7,7 +7,8 @@ import yaml
 from msgspec import Meta
 
 from sct_ros.bundle.archive import SHIPPED
-from sct_ros.bundle.manifest import Architecture, Name, Positive, upgraded
+from sct_ros.bundle.manifest import Architecture, Name, Positive
+from sct_ros.bundle.migration import upgrade_architecture
 from sct_ros.errors import FileError, suggest
 from sct_ros.geometry.rotations import Turning
 from sct_ros.storage import Settings, convert, reading
@@ -86,7 +87,7 @@ class Recipe(Settings, frozen=True):
 
 
 def read_recipe(stored: Any, source: object) -> Recipe:
-    return convert(upgraded(stored), Recipe, source)
+    return convert(upgrade_architecture(stored), Recipe, source)
 
 
 def load_recipe(recipe: str | Path) -> Recipe:

@@ -86,7 +86,7 @@ def reading(path: Path, kind: str) -> Iterator[None]:
     except FileError:
         raise
     except Exception as error:
-        raise FileError(f"{path} is not a readable {kind}: {error or type(error).__name__}") from error
+        raise FileError(f"{path} is not a readable {kind}: {str(error) or type(error).__name__}") from error
 
 
 def check_version(path: Path, found: int, known: int) -> None:

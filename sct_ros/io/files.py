@@ -1,98 +1,61 @@
-"""Point files, read as clouds."""
+"""Point files, read as clouds. Each format has a module in `formats/` and an entry in `READERS`."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import numpy as np
-
-from sct_ros.errors import FileError, needs
+from sct_ros.errors import FileError
 from sct_ros.io import wire
 from sct_ros.io.cloud import MAX_POINTS, Cloud, check_count
-from sct_ros.io.text import read_text
+from sct_ros.io.formats.arrays import read_bin, read_npy
+from sct_ros.io.formats.columns import Columns, check_names, standard_fields
+from sct_ros.io.formats.las import read_las
+from sct_ros.io.formats.pcd import read_pcd
+from sct_ros.io.formats.ply import read_ply
+from sct_ros.io.formats.text import read_text
 from sct_ros.storage import reading
-
-Columns = dict[str, np.ndarray]
 
 MAX_BYTES = 256 * MAX_POINTS
 
+# By file ending. A reader takes the path and the user's names for the columns, and raises ValueError with the cause.
+READERS: dict[str, Callable[[Path, Sequence[str]], Columns]] = {
+    ".pcd": lambda path, _: read_pcd(path),
+    ".ply": lambda path, _: read_ply(path),
+    ".las": lambda path, _: read_las(path),
+    ".laz": lambda path, _: read_las(path),
+    ".bin": read_bin,
+    ".npy": read_npy,
+} | dict.fromkeys((".csv", ".tsv", ".txt", ".xyz", ".asc", ".pts"), read_text)
+
 
 def read_points(path: Path, columns: Sequence[str] = ()) -> Cloud:
-    read = READERS.get(path.suffix.lower())
-    if path.is_dir() or (path.exists() and not read):
+    """Read a point file of any format in `READERS`.
+
+    Args:
+        path: the file. Its ending gives the format.
+        columns: the name of each column of a text, `.npy` or `.bin` file, in place of any that the file has. `_`
+            skips a column, `x_mm` gives a unit, and `x:float64` gives the type in a `.bin` file. PCD, PLY and LAS
+            files keep their own names.
+
+    Returns:
+        A cloud whose fields have lower-case names and shape (points,), with x, y and z in metres.
+
+    Raises:
+        FileError: the file is missing or damaged, or could be read in two ways.
+
+    Example:
+        cloud = read_points(Path("scan.bin"), ["x", "y", "z", "intensity", "_", "ring"])
+    """
+    if path.is_dir() or (path.exists() and path.suffix.lower() not in READERS):
         raise FileError(f"{path} is not a point file ({', '.join(READERS)}). For a bag, use sct eval.")
+    if columns:
+        check_names(columns)
     with reading(path, "point file"):
-        if not 0 < path.stat().st_size <= MAX_BYTES:
-            raise ValueError("it is empty" if not path.stat().st_size else f"it is larger than {MAX_BYTES:,} bytes")
-        assert read
-        fields = {name.lower().removeprefix("scalar_"): np.asarray(values) for name, values in read(path).items()}
-        fields = {name: values for name, values in fields.items() if values.ndim == 1 and values.dtype.kind in "fiu"}
-        if columns:
-            fields = dict(zip(columns, fields.values(), strict=True))
-        if not {"x", "y", "z"} <= fields.keys():
-            raise ValueError(f"it needs numeric fields x, y and z, and has: {', '.join(fields) or 'none'}")
-        check_count(len(fields["x"]))
-    return Cloud(wire.header(0, ""), len(fields["x"]), fields)
-
-
-def _table(array: np.ndarray) -> Columns:
-    if array.dtype.names:
-        return {name: array[name].ravel() for name in array.dtype.names}
-    if array.ndim != 2 or not 3 <= array.shape[1] <= 16:
-        raise ValueError(f"expected one row for each point, starting x, y, z; the shape is {array.shape}")
-    return {"xyz"[index] if index < 3 else f"column{index + 1}": array[:, index] for index in range(array.shape[1])}
-
-
-def _bin(path: Path) -> Columns:
-    """KITTI has four floats for each point; nuScenes, whose files end in `.pcd.bin`, has five."""
-    width = 5 if path.name.lower().endswith(".pcd.bin") else 4
-    if path.stat().st_size % (4 * width):
-        raise ValueError(f"its length is not a whole number of {width}-float points")
-    table = np.memmap(path, "<f4", "r").reshape(-1, width)
-    if (table[:1000, 3] < 0).any():
-        raise ValueError(f"its fourth column is no intensity, so it does not have {width} floats for each point")
-    return _table(table)
-
-
-def _pcd(path: Path) -> Columns:
-    with needs("files"):
-        from pypcd4 import PointCloud
-    cloud = PointCloud.from_path(path)
-    if cloud.pc_data.size != cloud.metadata.points:
-        raise ValueError(f"it has {cloud.pc_data.size:,} of the {cloud.metadata.points:,} points that it declares")
-    return _table(cloud.pc_data)
-
-
-def _ply(path: Path) -> Columns:
-    with needs("files"):
-        from trimesh.exchange.ply import load_ply
-    with path.open("rb") as file:
-        loaded = load_ply(file, skip_materials=True)
-    vertex = loaded["metadata"]["_ply_raw"]["vertex"]
-    data = vertex["data"]
-    columns = {name: np.ravel(values) for name, values in data.items()} if isinstance(data, dict) else _table(data)
-    if any(len(values) != vertex["length"] for values in columns.values()):
-        raise ValueError(f"it has fewer than the {vertex['length']:,} points that it declares")
-    return columns
-
-
-def _las(path: Path) -> Columns:
-    with needs("files"):
-        import laspy
-    with laspy.open(path) as file:
-        declared = file.header.point_count
-        check_count(declared)
-        cloud = file.read()
-    if len(cloud.points) != declared:
-        raise ValueError(f"it has fewer than the {declared:,} points that it declares")
-    names = ["x", "y", "z", *(name for name in cloud.point_format.dimension_names if name not in ("X", "Y", "Z"))]
-    return {name: np.asarray(cloud[name]) for name in names}
-
-
-READERS: dict[str, Callable[[Path], Columns]] = {
-    ".pcd": _pcd,
-    ".ply": _ply,
-    ".bin": _bin,
-    ".npy": lambda path: _table(np.load(path, mmap_mode="r", allow_pickle=False)),
-    ".las": _las,
-    ".laz": _las,
-} | dict.fromkeys((".csv", ".tsv", ".txt", ".xyz", ".asc", ".pts"), read_text)
+        size = path.stat().st_size
+        if size == 0:
+            raise ValueError("it is empty")
+        if size > MAX_BYTES:
+            raise ValueError(f"it is larger than {MAX_BYTES:,} bytes")
+        fields = standard_fields(READERS[path.suffix.lower()](path, columns))
+        count = len(fields["x"])
+        check_count(count)
+    return Cloud(wire.header(0, ""), count, fields)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sct_ros.scene.clustering import columns, components, neighbours
+from sct_ros.scene.clustering import columns, components, extremes, neighbours
 
 # Lengths are in sensor heights, since a vehicle is about as large as its sensor is high.
 _REACH = 1.7  # from the sensor to the end of a bonnet
@@ -32,18 +32,9 @@ def own_body(xy: np.ndarray, height: np.ndarray, distance: np.ndarray, sensor_he
         return body
     of_point, centres = columns(xy[:, near], _GAP / 2)
     group = components(neighbours(centres, _GAP), len(centres))[of_point]
-    lowest, highest = _extremes(height[near], group)
-    nearest, farthest = _extremes(distance[near], group)
+    lowest, highest = extremes(height[near], group, group.max() + 1)
+    nearest, farthest = extremes(distance[near], group, group.max() + 1)
     hovering = (lowest > _CLEARANCE * scale) & (highest < sensor_height) & (farthest < _REACH * scale)
     thin = highest - lowest < _THICKNESS * scale
     body[near] = (hovering & (thin | (nearest < _CORE * scale)))[group]
     return body
-
-
-def _extremes(values: np.ndarray, group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The least and the greatest value in each group."""
-    least = np.full(group.max() + 1, np.inf, values.dtype)
-    greatest = -least
-    np.minimum.at(least, group, values)
-    np.maximum.at(greatest, group, values)
-    return least, greatest

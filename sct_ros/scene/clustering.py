@@ -15,7 +15,7 @@ from sct_ros.geometry.cat import MIN_POINTS
 _KNEE = 0.35  # metres above the ground; what is lower, such as a kerb or grass, joins no two objects
 _OVERHEAD = 2.3  # metres above the ground; what is higher, such as a tree's crown or a ceiling, joins none either
 _VERTICAL_GAP = 0.35  # metres, near the sensor, that part a column from what hangs over it
-_BEAM_GAP = np.radians(2)  # the widest between the beams of common sensors
+_BEAM_GAP = 0.042  # radians: a little over the 2° between the beams of a 16-beam sensor
 
 
 class Columns(NamedTuple):
@@ -25,7 +25,7 @@ class Columns(NamedTuple):
     centres: np.ndarray  # (columns, 2): the mean of each one's points
 
 
-def cluster(xy: np.ndarray, height: np.ndarray, distance: np.ndarray, tolerance: float) -> np.ndarray:
+def cluster(xy: np.ndarray, height: np.ndarray, distance: np.ndarray, tolerance: float, speck_gap: float) -> np.ndarray:
     """Cluster ids from 0, or -1 in a group too small to judge, for points that are not ground.
 
     Args:
@@ -33,37 +33,53 @@ def cluster(xy: np.ndarray, height: np.ndarray, distance: np.ndarray, tolerance:
         height: (n,) metres above the ground.
         distance: (n,) metres from the sensor.
         tolerance: the gap in `xy` that parts two clusters.
+        speck_gap: the wider gap across which a group too small to judge joins another small one.
     """
     if not len(height):
         return np.empty(0, np.int32)
     of_point, centres = columns(xy, tolerance / 2)
     count = len(centres)
-    high = height > _OVERHEAD
-    top = np.full(count, -np.inf, np.float32)
-    np.maximum.at(top, of_point[~high], height[~high])
+
+    # Each column is two nodes of a graph: its part up to overhead height, and `count` later the part above that.
+    node = of_point + count * (height > _OVERHEAD)
+    bottom, top = extremes(height, node, 2 * count)
+    standing = top[:count] > _KNEE
+    low = np.isfinite(top[:count]) & ~standing
+    gap = np.empty(count, np.float32)
+    gap[of_point] = np.maximum(_VERTICAL_GAP, _BEAM_GAP * distance)
+
     pairs = neighbours(centres, tolerance)
-
-    # Each column has two nodes: its part up to overhead height, and the part above that.
-    standing = top > _KNEE
-    low = np.isfinite(top) & ~standing
-    bottom = np.full(count, np.inf, np.float32)
-    np.minimum.at(bottom, of_point[high], height[high])
-    reach = np.empty(count, np.float32)
-    reach[of_point] = distance
-    reach = np.maximum(_VERTICAL_GAP, 1.2 * _BEAM_GAP * reach)
-    first, second = np.concatenate([pairs, pairs[::-1], np.tile(np.arange(count), (2, 1))], axis=1)
-    carried = standing[second] & (bottom[first] - top[second] < reach[first])
-    support = np.full(count, -1)
-    support[first[carried]] = second[carried]
-    hanging = np.isfinite(bottom) & (support < 0)
-
-    first, second = pairs
-    alike = (standing[first] & standing[second]) | (low[first] & low[second])
+    support = _supports(pairs, np.where(standing, top[:count], -np.inf), bottom[count:] - gap)
     supported = np.flatnonzero(support >= 0)
-    overhead = pairs[:, hanging[first] & hanging[second]] + count
-    links = [pairs[:, alike], overhead, np.stack([supported + count, support[supported]])]
+    hanging = np.isfinite(bottom[count:]) & (support < 0)
+    links = [
+        _among(pairs, standing),
+        _among(pairs, low),
+        _among(pairs, hanging) + count,
+        np.stack([supported + count, support[supported]]),
+    ]
     group = components(np.concatenate(links, axis=1), 2 * count)
-    return without_specks(group[of_point + count * high])
+
+    size = np.bincount(group[node], minlength=2 * count)[group[:count]]  # of each column's group
+    small = np.flatnonzero(standing & (size < 2 * MIN_POINTS))
+    loose = small[neighbours(centres[small], speck_gap)]
+    loose = loose[:, size[loose].min(axis=0) < MIN_POINTS]
+    return _without_specks(components(group[loose], 2 * count)[group][node])
+
+
+def _supports(pairs: np.ndarray, top: np.ndarray, reach_down: np.ndarray) -> np.ndarray:
+    """For each column's overhead part, a column at or beside it whose `top` it reaches down to; or -1."""
+    support = np.full(len(top), -1)
+    itself = np.arange(len(top))
+    for upper, lower in (pairs, pairs[::-1], (itself, itself)):
+        touching = reach_down[upper] < top[lower]
+        support[upper[touching]] = lower[touching]
+    return support
+
+
+def _among(pairs: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """The pairs whose two ends are both set in `members`."""
+    return pairs.compress(members[pairs[0]] & members[pairs[1]], axis=1)
 
 
 def columns(xy: np.ndarray, size: float) -> Columns:
@@ -90,7 +106,16 @@ def components(links: np.ndarray, count: int) -> np.ndarray:
     return connected_components(graph, directed=False)[1]
 
 
-def without_specks(group: np.ndarray) -> np.ndarray:
+def extremes(values: np.ndarray, group: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The least and the greatest value in each of `count` groups; inf and -inf in an empty one."""
+    least = np.full(count, np.inf, values.dtype)
+    greatest = -least
+    np.minimum.at(least, group, values)
+    np.maximum.at(greatest, group, values)
+    return least, greatest
+
+
+def _without_specks(group: np.ndarray) -> np.ndarray:
     """Renumber each point's group from 0, with -1 for the groups that are too small to judge."""
     large = np.bincount(group) >= MIN_POINTS
     return np.where(large, np.cumsum(large) - 1, -1).astype(np.int32)[group]

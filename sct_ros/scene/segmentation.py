@@ -98,10 +98,12 @@ class Segmenter:
         rows = rows[others]
         xy = xy.compress(others, axis=1)
         distance = distance[others]
+        ids = np.full(len(height), -1, np.int32)
         if self._tolerance is None:
             xy /= 1 + distance / _DOUBLING  # far points lie farther apart, so they are drawn together
-        ids = np.full(len(height), -1, np.int32)
-        ids[rows] = cluster(xy, height[rows], distance, self._tolerance or _TOLERANCE)
+            ids[rows] = cluster(xy, height[rows], distance, _TOLERANCE, speck_gap=2 * _TOLERANCE)
+        else:
+            ids[rows] = cluster(xy, height[rows], distance, self._tolerance, speck_gap=self._tolerance)
         return ids, body
 
 

@@ -10,6 +10,7 @@ _STEEP = 0.3  # the steepest rise of ground that is seen without a break
 _STEP = 0.12  # metres that the ground may rise at once, on top of the slope
 _ROUGH = 0.3  # metres above a cell's lowest point, from which a point shows that something stands there
 _HEADROOM = 2.0  # metres above a cell's lowest point, from which a point is a roof or a tree's crown
+_MIN_CELLS = 8  # of a stretch of ground
 _PIT = 0.5  # metres under the ground around it, from which a point is a reflection
 
 
@@ -37,9 +38,8 @@ def _surface(lowest: np.ndarray, flat: np.ndarray) -> np.ndarray:
     """The ground's height in every cell, from each cell's lowest point and whether nothing stands in it."""
     lowest = _without_reflections(lowest, flat)
     flat = flat & np.isfinite(lowest)
-    seen = flat & (lowest <= _erode(lowest, _SLOPE) + _STEP)
     gentle = flat & (lowest <= minimum_filter(lowest, 3) + _STEEP * _CELL)
-    seen = _spread(seen, gentle)
+    seen = _wide_regions(gentle, seeds=lowest <= _erode(lowest, _SLOPE) + _STEP)
     surface = _interpolate(lowest, seen, (3, 9, 27))
     return np.where(seen | (lowest < surface + _STEP), lowest, surface)
 
@@ -53,12 +53,10 @@ def _without_reflections(lowest: np.ndarray, flat: np.ndarray) -> np.ndarray:
     return np.where(reflection, np.float32(np.inf), lowest)
 
 
-def _spread(seeds: np.ndarray, passable: np.ndarray) -> np.ndarray:
-    """The seeds, and all passable cells that connect to one."""
-    region, count = label(seeds | passable)
-    seeded = np.zeros(count + 1, bool)
-    seeded[region[seeds]] = True
-    return seeded[region]
+def _wide_regions(cells: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+    """The connected regions of `cells` that hold many seeds. A lone scan line across a car is too short to count."""
+    region, count = label(cells, structure=np.ones((3, 3)))
+    return (np.bincount(region[seeds & cells], minlength=count + 1) >= _MIN_CELLS)[region]
 
 
 def _erode(heights: np.ndarray, slope: float) -> np.ndarray:

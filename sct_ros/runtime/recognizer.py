@@ -14,6 +14,7 @@ from sct_ros.bundle.manifest import Manifest
 from sct_ros.errors import CloudError
 from sct_ros.geometry.cat import Canonical
 from sct_ros.geometry.clusters import Clusters
+from sct_ros.geometry.coordinates import check_clusters, first_occurrences, valid_points
 from sct_ros.geometry.rotations import direction
 from sct_ros.geometry.sampling import MAX_CLUSTERS, MAX_POINTS
 from sct_ros.results import Result, Results
@@ -43,6 +44,7 @@ class Recognizer:
         self.labels = manifest.architecture.labels
         self.part_names = manifest.architecture.part_names
         self.upright = manifest.architecture.upright
+        self.needs_metres = not manifest.architecture.unit_sphere  # a model of shapes takes any scale and origin
         self._architecture = manifest.architecture
         self._interpreter = Interpreter(manifest)
 
@@ -70,10 +72,16 @@ class Recognizer:
         """One result for each cluster, in order.
 
         Args:
-            clusters: (n, 3) arrays of points, in metres.
+            clusters: (n, 3) arrays of points, in metres. Points that are not finite, are (0, 0, 0) or repeat
+                another are passed over.
             up: the up direction in the points' frame. Only upright models read it.
+
+        Raises:
+            CloudError: for another shape or unit, and for map coordinates in float32.
         """
         packed = Clusters.pack(clusters)
+        if self.needs_metres:
+            check_clusters(packed)
         return self.recognize(packed, up).each(packed)
 
     def recognize(self, clusters: Clusters, up: ArrayLike = (0, 0, 1)) -> Results:
@@ -81,17 +89,17 @@ class Recognizer:
         up = direction(up)
         if clusters.counts.max(initial=0) > MAX_POINTS:
             raise CloudError(f"a cluster has {clusters.counts.max():,} points; the limit is {MAX_POINTS:,}")
-        finite = clusters.finite()
-        usable = clusters if finite is None else clusters.keep(finite)
+        valid = valid_points(clusters.xyz) if self.needs_metres else clusters.finite()
+        usable = clusters if valid is None else clusters.keep(valid)
         filled = np.flatnonzero(usable.counts)
         if not len(filled):
             return self._unknown(clusters)
 
         chunks = _chunks(Clusters(usable.xyz, usable.counts[filled]))
         results = Results.join([self._recognize_chunk(chunk, up) for chunk in chunks])
-        if finite is None and len(filled) == len(clusters):
+        if valid is None and len(filled) == len(clusters):
             return results
-        return self._unknown(clusters).with_rows(filled, results, slice(None) if finite is None else finite)
+        return self._unknown(clusters).with_rows(filled, results, slice(None) if valid is None else valid)
 
     def close(self) -> None:
         """Release the GPU, if one is in use."""
@@ -101,13 +109,22 @@ class Recognizer:
         return Results.blank(self.labels, len(clusters), clusters.xyz.shape[1] if self.part_names else None)
 
     def _recognize_chunk(self, clusters: Clusters, up: np.ndarray) -> Results:
-        """CAT for every cluster, the screen for those of a possible size, and the main graph for what is left."""
+        """CAT for every cluster; and again without repeated returns, if its order of the points shows any."""
         canonical = self._architecture.canonicalize(clusters, up)
+        first = first_occurrences(clusters, canonical.order) if self.needs_metres else None
+        if first is None:
+            return self._recognize_canonical(canonical)
+        distinct = first == np.arange(len(first))
+        results = self._recognize_canonical(self._architecture.canonicalize(clusters.keep(distinct), up))
+        return results.take(slice(None), points=np.cumsum(distinct)[first] - 1)
+
+    def _recognize_canonical(self, canonical: Canonical) -> Results:
+        """The screen for the clusters of a possible size, and the main graph for what is left."""
         results, rows = self._screen(canonical)
         if not len(rows):
             return results
         judged = self._judge(canonical, rows, results.take(rows))
-        return results.with_rows(rows, judged, clusters.index(rows) if self.part_names else None)
+        return results.with_rows(rows, judged, canonical.local.index(rows) if self.part_names else None)
 
     def _screen(self, canonical: Canonical) -> tuple[Results, np.ndarray]:
         """Results that take every cluster for background, and the rows that may be something else."""

@@ -71,7 +71,7 @@ def test_accuracy_on_kitti(data, model, f1, heading):
 
 @MODELS
 def test_every_result_is_finite_and_its_box_holds_its_points(model, clusters):
-    line = np.outer(np.arange(30.0), (0.1, 0, 0))
+    line = np.outer(np.arange(10.0, 40.0), (0.1, 0, 0))
     odd = [line, line[:9], line[:1], np.ones((50, 3)), line * 1e6, np.r_[line, line + (0, 1, 0)].astype(int)]
     recognizer = Recognizer.load(model)
     results = recognizer(clusters + odd)

@@ -13,7 +13,7 @@ from sct_ros.geometry.clusters import Clusters
 from sct_ros.storage import atomic, check_version, reading
 
 FORMAT_VERSION = 1
-_OPTIONAL = ("frame", "track", "kind")
+_OPTIONAL = ("frame", "track", "kind", "ground")
 
 Row = tuple[np.ndarray, str, np.ndarray | None, str]  # points, label, box and group
 

@@ -1,30 +1,86 @@
 """Object sets from the simulator."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from numpy.random import Generator
 from tqdm import tqdm
 
 from sct_ros.datasets.objects import ObjectSet
+from sct_ros.datasets.segmented import Example, Segment, ground_under, object_set
+from sct_ros.labels import BACKGROUND
+from sct_ros.simulation.lidar import Returns, Scanner, Sensor, merge, random_sensor
 from sct_ros.simulation.mesh import PARTS
-from sct_ros.simulation.objects import SCANS_PER_STREET, simulate
+from sct_ros.simulation.objects import Simulated, cut_by_distance, cut_by_object, labelled
+from sct_ros.simulation.places import busy_street, room
+from sct_ros.simulation.world import World
 
-MOST_POINTS = 2048  # larger clusters are thinned at random, to keep the set small
-FRAGMENTS = 0.2  # share that is kept of a road user's lesser fragments, which would outnumber whole objects
-MOST_BACKGROUND = 70  # clusters of one scan; the larger ones, which are rarer and harder, are favoured
+_SCANS_PER_WORLD = 6
+_ROOM_SHARE = 0.06  # of the worlds
+_MOST_POINTS = 2048  # larger clusters are thinned at random, to keep the set small
+_FRAGMENT_SHARE = 0.2  # that is kept of a road user's lesser fragments, which would outnumber whole objects
+_MOST_BACKGROUND = 70  # clusters of one scan
 
 
-def simulated_set(seed: int, scans: int) -> ObjectSet:
+def simulated_set(seed: int, scans: int, segment: Segment | None = None) -> ObjectSet:
+    """Labelled clusters of random worlds, as random sensors see them.
+
+    Half of the scans are cut by `segment`, if it is given. The others are cut as users' segmenters do:
+    by Euclidean clustering, or into whole objects.
+    """
     rng = np.random.default_rng(seed)
-    rows, parts = [], []
-    for index, found in enumerate(tqdm(simulate(seed, scans), total=scans, unit="scan", disable=None)):
-        background = [item for item in found if item.label == "background"]
-        background.sort(key=lambda item: rng.exponential() / min(len(item.points), 100))
-        road_users = sorted((item for item in found if item.label != "background"), key=lambda item: len(item.points))
-        largest = {item.box.tobytes(): item for item in road_users}
-        road_users = [item for item in road_users if largest[item.box.tobytes()] is item or rng.random() < FRAGMENTS]
-        for item in road_users + background[:MOST_BACKGROUND]:
-            kept = rng.permutation(len(item.points))[:MOST_POINTS]
-            rows.append((item.points[kept], item.label, item.box, f"street-{seed}-{index // SCANS_PER_STREET}"))
+    examples = []
+    parts = []
+    progress = tqdm(_scans(seed, scans), total=scans, unit="scan", disable=None)
+    for index, (world, sensor, returns) in enumerate(progress):
+        ids, heights = _cut(rng, world, sensor, returns, segment)
+        group = f"street-{seed}-{index // _SCANS_PER_WORLD}"
+        for item in _worth_keeping(rng, list(labelled(world, returns, ids))):
+            kept = rng.permutation(len(item.points))[:_MOST_POINTS]
+            ground = ground_under(item.points, heights[item.members])
+            examples.append(Example(item.points[kept].astype(np.float32), item.label, item.box, group, ground))
             parts.append(item.parts[kept])
-    return replace(ObjectSet.of(rows), parts=np.concatenate(parts), part_names=PARTS)
+    return replace(object_set(examples), parts=np.concatenate(parts), part_names=PARTS)
+
+
+def _scans(seed: int, count: int) -> Iterator[tuple[World, Sensor, Returns]]:
+    for first in range(0, count, _SCANS_PER_WORLD):
+        rng = np.random.default_rng([seed, first])
+        indoors = rng.random() < _ROOM_SHARE
+        world = (room if indoors else busy_street)(rng, _SCANS_PER_WORLD)
+        scanner = Scanner(world)
+        for spot in world.spots[: count - first]:
+            sensor = random_sensor(rng)
+            if indoors:
+                sensor = sensor._replace(height=rng.uniform(0.25, 2))
+            returns = scanner.scan_from(rng, sensor, spot)
+            if not indoors and rng.random() < 0.06:  # a second LiDAR on the same vehicle
+                second = scanner.scan_from(rng, random_sensor(rng), spot + rng.uniform(-0.9, 0.9, 2))
+                returns = merge([returns, second])
+            yield world, sensor, returns
+
+
+def _cut(
+    rng: Generator, world: World, sensor: Sensor, returns: Returns, segment: Segment | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's cluster id, and its height above the ground."""
+    if segment is not None and rng.random() < 0.5:
+        segmented = segment(returns.points)
+        return segmented.ids, segmented.height
+    places = returns.points + returns.origin
+    heights = places[:, 2] - world.terrain.height(places)
+    if rng.random() < 0.55:
+        return cut_by_object(rng, world, returns), heights
+    tolerance = rng.uniform(0.35, 0.7) if sensor.spacing < 0.015 else rng.uniform(0.45, 1.0)
+    return cut_by_distance(world, returns, tolerance, ground_band=rng.uniform(0.06, 0.3)), heights
+
+
+def _worth_keeping(rng: Generator, clusters: list[Simulated]) -> list[Simulated]:
+    """Each road user's largest cluster, a few of its others, and background, of which the larger is favoured."""
+    background = [item for item in clusters if item.label == BACKGROUND]
+    background.sort(key=lambda item: rng.exponential() / min(len(item.points), 100))
+    road_users = sorted((item for item in clusters if item.label != BACKGROUND), key=lambda item: len(item.points))
+    largest = {item.box.tobytes(): item for item in road_users}
+    kept = [item for item in road_users if largest[item.box.tobytes()] is item or rng.random() < _FRAGMENT_SHARE]
+    return kept + background[:_MOST_BACKGROUND]

@@ -1,56 +1,32 @@
-"""Labelled clusters from simulated scans."""
+"""Labelled clusters from simulated scans, and two ways to cut a scan that use the simulator's truth."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
+from scipy.sparse import coo_matrix
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import cKDTree
 
 from sct_ros.geometry.boxes import Box
 from sct_ros.geometry.cat import MIN_POINTS
-from sct_ros.geometry.segmentation import Segmenter
-from sct_ros.simulation.lidar import Returns, Scanner, Sensor, random_sensor, roof_sensor
-from sct_ros.simulation.street import GROUND, Street
+from sct_ros.labels import BACKGROUND
+from sct_ros.simulation.lidar import Returns, Scanner, roof_sensor
+from sct_ros.simulation.street import Street
+from sct_ros.simulation.world import GROUND, World
 
 PURITY = 0.8  # share of a cluster that must be one road user, or not be any, for it to get a label
-SCANS_PER_STREET = 4
 
 
 class Simulated(NamedTuple):
-    points: np.ndarray
+    """One cluster with its truth, in the sensor's level frame."""
+
+    points: np.ndarray  # (n, 3), metres
     label: str
-    box: np.ndarray
-    parts: np.ndarray
-
-
-def labelled(street: Street, returns: Returns, ids: np.ndarray) -> Iterator[Simulated]:
-    """The clusters that `ids` makes of a scan, but for those that mix a road user with something else."""
-    road_user = np.array(street.labels) != "background"
-    order = np.argsort(ids, kind="stable")
-    order = order[ids[order] >= 0]
-    for members in np.split(order, np.flatnonzero(np.diff(ids[order])) + 1):
-        if len(members) < MIN_POINTS:
-            continue
-        shares = np.bincount(returns.instances[members], minlength=len(road_user)) / len(members) * road_user
-        owner = shares.argmax() if shares.max() >= PURITY else GROUND
-        if owner != GROUND or shares.sum() <= 1 - PURITY:
-            parts = np.where(returns.instances[members] == owner, returns.parts[members], 0).astype(np.uint8)
-            box = street.boxes[owner] - np.r_[returns.origin, 0, 0, 0, 0]
-            yield Simulated(returns.points[members], street.labels[owner], box, parts)
-
-
-def simulate(seed: int, scans: int) -> Iterator[list[Simulated]]:
-    """The labelled clusters of one scan after another."""
-    for index in range(scans):
-        spot = index % SCANS_PER_STREET
-        if not spot:
-            rng = np.random.default_rng([seed, index])
-            street = Street(rng, spots=SCANS_PER_STREET)
-            scanner = Scanner(street)
-        sensor = random_sensor(rng)
-        returns = scanner.scan(rng, sensor, spot)
-        ids = _whole(rng, street, returns) if rng.random() < 0.45 else _segmented(rng, sensor, returns)
-        yield list(labelled(street, returns, ids))
+    box: np.ndarray  # centre, length, width, height and yaw of the whole object; NaN for background and for a group
+    parts: np.ndarray  # (n,), indices into `mesh.PARTS`
+    members: np.ndarray  # (n,), the rows of its points in the scan
 
 
 def segmented_street(seed: int, reach: float) -> list[Simulated]:
@@ -58,26 +34,63 @@ def segmented_street(seed: int, reach: float) -> list[Simulated]:
     rng = np.random.default_rng(seed)
     street = Street(rng, reach)
     returns = Scanner(street).scan(rng, roof_sensor(rng))
-    return list(labelled(street, returns, Segmenter()(returns.points)))
+    return list(labelled(street, returns, cut_by_distance(street, returns)))
 
 
-def _segmented(rng: Generator, sensor: Sensor, returns: Returns) -> np.ndarray:
-    tolerance = rng.uniform(0.35, 0.7) if sensor.spacing < 0.015 else rng.uniform(0.45, 1.0)
-    return Segmenter(sensor.height, tolerance)(returns.points)
+def labelled(world: World, returns: Returns, ids: np.ndarray) -> Iterator[Simulated]:
+    """The clusters that `ids` makes of a scan, but for those that mix a road user with something else.
+
+    Several people in one cluster are a pedestrian without a box.
+    """
+    labels = np.array(world.labels)
+    boxes = world.boxes - np.r_[returns.origin, 0, 0, 0, 0]
+    clustered = np.flatnonzero(ids >= 0)
+    clustered = clustered[np.argsort(ids[clustered], kind="stable")]
+    for members in np.split(clustered, np.flatnonzero(np.diff(ids[clustered])) + 1):
+        if len(members) < MIN_POINTS:
+            continue
+        instances = returns.instances[members]
+        shares = np.bincount(instances, minlength=len(labels)) / len(members) * (labels != BACKGROUND)
+        points = returns.points[members]
+        parts = returns.parts[members]
+        if shares.max() >= PURITY:
+            owner = shares.argmax()
+            yield Simulated(points, str(labels[owner]), boxes[owner], parts * (instances == owner), members)
+        elif shares[labels == "pedestrian"].sum() >= PURITY:
+            yield Simulated(points, "pedestrian", boxes[GROUND], parts, members)
+        elif shares.sum() <= 1 - PURITY:
+            yield Simulated(points, BACKGROUND, boxes[GROUND], np.zeros_like(parts), members)
 
 
-def _whole(rng: Generator, street: Street, returns: Returns) -> np.ndarray:
-    """Each object in one piece, as a learned segmenter or a labelled box cuts it, at times with ground."""
+def cut_by_distance(world: World, returns: Returns, tolerance: float = 0.5, ground_band: float = 0.15) -> np.ndarray:
+    """A cluster id for each point, as a ground filter and Euclidean clustering give it; -1 for the ground.
+
+    Points within `ground_band` metres of the true ground are removed, and steps under `tolerance` link the rest.
+    """
+    places = returns.points + returns.origin
+    standing = places[:, 2] - world.terrain.height(places) > ground_band
+    cells = np.floor(places[standing] / (0.45 * tolerance)).astype(np.int64)
+    _, first, voxel = np.unique(cells @ (1 << 40, 1 << 20, 1), return_index=True, return_inverse=True)
+    links = cKDTree(places[standing][first], balanced_tree=False).query_pairs(tolerance, output_type="ndarray")
+    graph = coo_matrix((np.ones(len(links), bool), tuple(links.T)), shape=(len(first), len(first)))
+    ids = np.full(len(places), -1)
+    ids[standing] = connected_components(graph, directed=False)[1][voxel]
+    return ids
+
+
+def cut_by_object(rng: Generator, world: World, returns: Returns) -> np.ndarray:
+    """Each object in one piece, as a learned segmenter or a labelled box cuts it; some with the ground under them."""
     ids = np.where(returns.instances == GROUND, -1, returns.instances)
     ground = np.flatnonzero(ids < 0)
     places = returns.points[ground] + returns.origin
+    ground_x = np.ascontiguousarray(places[:, 0])
     for instance in np.flatnonzero(np.bincount(returns.instances)[1:] >= MIN_POINTS) + 1:
         if rng.random() < 0.25:
-            box = street.boxes[instance]
+            box = world.bodies[instance].box
             if np.isnan(box[0]):
-                own = returns.points[ids == instance] + returns.origin
+                own = returns.points[returns.instances == instance] + returns.origin
                 box = np.r_[(own.min(0) + own.max(0)) / 2, np.ptp(own, axis=0) + 0.2, 0]
-            near = np.flatnonzero(np.abs(places[:, 0] - box[0]) < box[3] + box[4])
+            near = np.flatnonzero(np.abs(ground_x - box[0]) < box[3] + box[4])
             inside = Box.from_yaw(box).contains(places[near], margin=np.array([0, 0, np.inf]))
             ids[ground[near[inside]]] = instance
     return ids

@@ -13,6 +13,7 @@ from sct_ros.datasets.objects import ObjectSet
 from sct_ros.datasets.shapes import SPLITS, load_benchmark
 from sct_ros.datasets.simulated import simulated_set
 from sct_ros.errors import FileError
+from sct_ros.scene.segmentation import Segmenter
 from sct_ros.settings import BagSettings
 
 
@@ -22,7 +23,7 @@ def dataset(arguments: Namespace) -> None:
 
 
 def kitti(arguments: Namespace) -> None:
-    _make(arguments, lambda: from_kitti(arguments.root, arguments.segment))
+    _make(arguments, lambda: from_kitti(arguments.root, Segmenter() if arguments.segment else None))
 
 
 def bag(arguments: Namespace) -> None:
@@ -34,7 +35,7 @@ def folders(arguments: Namespace) -> None:
 
 
 def simulate(arguments: Namespace) -> None:
-    _make(arguments, lambda: simulated_set(arguments.seed, arguments.scans))
+    _make(arguments, lambda: simulated_set(arguments.seed, arguments.scans, Segmenter()))
 
 
 def shapes(arguments: Namespace) -> None:

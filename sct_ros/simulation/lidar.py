@@ -134,7 +134,7 @@ def random_sensor(rng: Generator) -> Sensor:
         pitch += rng.uniform(0, 25)
     if rng.random() < 0.03:
         roll += 180
-    return sensor.tilted(roll, pitch, yaw=180 * rng.integers(2))
+    return sensor.tilted(roll, pitch, yaw=180 * int(rng.integers(2)))
 
 
 def _rays(azimuth: np.ndarray, elevation: np.ndarray) -> np.ndarray:

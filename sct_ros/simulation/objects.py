@@ -24,7 +24,7 @@ class Simulated(NamedTuple):
 
     points: np.ndarray  # (n, 3), metres
     label: str
-    box: np.ndarray  # centre, length, width, height and yaw of the whole object; NaN for background and for a group
+    box: np.ndarray  # centre, length, width, height and yaw of the whole object; NaN for background
     parts: np.ndarray  # (n,), indices into `mesh.PARTS`
     members: np.ndarray  # (n,), the rows of its points in the scan
 
@@ -40,7 +40,7 @@ def segmented_street(seed: int, reach: float) -> list[Simulated]:
 def labelled(world: World, returns: Returns, ids: np.ndarray) -> Iterator[Simulated]:
     """The clusters that `ids` makes of a scan, but for those that mix a road user with something else.
 
-    Several people in one cluster are a pedestrian without a box.
+    Several people in one cluster are a pedestrian, with the box of the one who has the most points.
     """
     labels = np.array(world.labels)
     boxes = world.boxes - np.r_[returns.origin, 0, 0, 0, 0]
@@ -57,7 +57,7 @@ def labelled(world: World, returns: Returns, ids: np.ndarray) -> Iterator[Simula
             owner = shares.argmax()
             yield Simulated(points, str(labels[owner]), boxes[owner], parts * (instances == owner), members)
         elif shares[labels == "pedestrian"].sum() >= PURITY:
-            yield Simulated(points, "pedestrian", boxes[GROUND], parts, members)
+            yield Simulated(points, "pedestrian", boxes[shares.argmax()], parts, members)
         elif shares.sum() <= 1 - PURITY:
             yield Simulated(points, BACKGROUND, boxes[GROUND], np.zeros_like(parts), members)
 

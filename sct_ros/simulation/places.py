@@ -53,7 +53,7 @@ def busy_street(rng: Generator, spots: int = 1, reach: float = 60) -> World:
     world.scatter(rng, {**_PARKED, **_TRAFFIC}, length * rng.uniform(0.03, 0.12), reach, (0, kerb + 25), np.pi)
     world.scatter(rng, clutter.OUTDOORS, length * rng.uniform(0.2, 0.6), reach, (kerb + 0.5, verge + 12), 0.4)
     line_with_buildings(rng, world, reach)
-    _people_beside(rng, world, count=rng.integers(4, 20))
+    _people_beside(rng, world, count=int(rng.integers(4, 20)))
     _near_spots(rng, world, {clutter.small_thing: 6, people.pedestrian: 1, people.standing_person: 1}, count=2)
     return world
 
@@ -75,7 +75,7 @@ def room(rng: Generator, spots: int = 1) -> World:
     area = 4 * half_length * half_width
     inside = (0, half_width - 0.5)
     world.scatter(rng, {**clutter.INDOORS, furniture.cabinet: 3}, min(area / 5, 60), half_length - 0.5, inside, 0.3)
-    world.scatter(rng, _PEOPLE, rng.integers(2, 10), half_length - 0.5, inside, np.pi)
+    world.scatter(rng, _PEOPLE, rng.uniform(2, 10), half_length - 0.5, inside, np.pi)
     _people_beside(rng, world, count=8)
     ceiling = Mesh()
     ceiling.box((0, 0, height + 0.1), (2 * half_length, 2 * half_width, 0.2))
@@ -87,7 +87,7 @@ def _car_park(rng: Generator, world: World, corner: np.ndarray) -> None:
     """Two rows of cars side by side, which hide most of each other."""
     bay_width = rng.uniform(2.4, 3)
     for row in range(2):
-        for bay, maker in enumerate(choose(rng, _PARKED, rng.integers(4, 12))):
+        for bay, maker in enumerate(choose(rng, _PARKED, int(rng.integers(4, 12)))):
             if rng.random() < 0.8:
                 position = corner + np.array([bay * bay_width, np.sign(corner[1]) * row * 6])
                 world.place(maker(rng), position, rng.choice([-1, 1]) * np.pi / 2 + rng.normal(0, 0.03))

@@ -103,6 +103,11 @@ class Results:
         return by_class.take(self.class_id, mode="clip")
 
     @property
+    def road_user_probability(self) -> np.ndarray:
+        """(rows,): that it is of any class but background."""
+        return self.probabilities @ (np.array(self.labels) != BACKGROUND)
+
+    @property
     def boxes(self) -> Box:
         return Box(self.center, self.rotation, self.size)
 
@@ -118,6 +123,13 @@ class Results:
         if points is not None and self.parts is not None and other.parts is not None:
             columns["parts"] = _with(self.parts, points, other.parts)
         return replace(self, **columns)  # type: ignore[arg-type]
+
+    def with_odds(self, factor: np.ndarray) -> Results:
+        """With each row's odds of being a road user multiplied by its `factor`. The classes stay as they are."""
+        weighted = self.probabilities * np.where(np.array(self.labels) == BACKGROUND, 1, factor[:, None])
+        probabilities = weighted / np.maximum(weighted.sum(1, keepdims=True), 1e-30)
+        class_id = np.minimum(self.class_id, len(self.labels) - 1)
+        return replace(self, probabilities=probabilities, score=probabilities[np.arange(len(self)), class_id])
 
     def split(self, many: Sequence[Clusters]) -> list[Results]:
         """The results of `Clusters.join(many)`, cut back into those of each."""

@@ -22,6 +22,7 @@ class Scan:
     ids: np.ndarray | None = None  # (n,): each point's cluster; None for a raw scan, or for a single cluster
     stamp: int = 0  # nanoseconds
     frame_id: str = ""
+    arrival: int = 0  # nanoseconds on any steady clock; it stands in where stamps do not advance
     pose: np.ndarray | None = None  # (4, 4): from the cloud's frame to a fixed frame, if that is known
     up: np.ndarray | None = None  # (3,): the unit up direction in the cloud's frame, if TF gives it
     whole: bool = True  # a whole scan, rather than one cluster of it

@@ -32,8 +32,11 @@ class Box(NamedTuple):
         middle = (low + high) / 2
         return cls(origin + (rotation @ middle[..., None])[..., 0], rotation, high - low)
 
+    def take(self, rows: np.ndarray | int) -> Box:
+        return Box(self.center[rows], self.rotation[rows], self.size[rows])
+
     def local(self, points: np.ndarray) -> np.ndarray:
-        """(n, 3) points as (..., n, 3) coordinates along each box's own axes, from its centre."""
+        """(..., n, 3) coordinates along each box's own axes, of (n, 3) points or of (..., n, 3) for each box."""
         return (points - self.center[..., None, :]) @ self.rotation
 
     def contains(self, points: np.ndarray, margin: float | np.ndarray = 0.0) -> np.ndarray:

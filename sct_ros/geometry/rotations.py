@@ -45,10 +45,15 @@ def frame_from(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.stack([x, y, cross(x, y)], axis=2)
 
 
+def frame_with_up(forward: np.ndarray, up: np.ndarray) -> np.ndarray:
+    """(n, 3, 3) rotations with z along `up` and x towards `forward`, both (n, 3)."""
+    z, minus_y, x = frame_from(up, forward).transpose(2, 0, 1)
+    return np.stack([x, -minus_y, z], axis=2)
+
+
 def level_frame(up: np.ndarray) -> np.ndarray:
     """A proper rotation whose z is `up`: the identity for (0, 0, 1)."""
-    z, minus_y, x = frame_from(up[None], np.array([[1.0, 0, 0]]))[0].T
-    return np.stack([x, -minus_y, z], axis=1)
+    return frame_with_up(np.array([[1.0, 0, 0]]), up[None])[0]
 
 
 def about_z(angles: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 
 from sct_ros.geometry.clusters import Clusters
 from sct_ros.results import UNKNOWN_ID, Results
+from sct_ros.tracks import Tracks
 
 
 def thresholded(results: Results, clusters: Clusters, min_score: float) -> Results:
@@ -13,9 +14,17 @@ def thresholded(results: Results, clusters: Clusters, min_score: float) -> Resul
     too_low = results.score < min_score
     if not too_low.any():
         return results
-    class_id = np.where(too_low, UNKNOWN_ID, results.class_id).astype(np.uint8)
     parts = None if results.parts is None else results.parts * ~clusters.spread(too_low)
-    return replace(results, class_id=class_id, parts=parts)
+    return replace(_unknown_where(results, too_low), parts=parts)
+
+
+def _unknown_where(results: Results, mask: np.ndarray) -> Results:
+    return replace(results, class_id=np.where(mask, UNKNOWN_ID, results.class_id).astype(np.uint8))
+
+
+def thresholded_tracks(tracks: Tracks, min_score: float) -> Tracks:
+    """The same for objects, which are still published: they are obstacles, whatever their class."""
+    return replace(tracks, results=_unknown_where(tracks.results, tracks.results.score < min_score))
 
 
 def all_unknown(results: Results) -> Results:

@@ -1,0 +1,48 @@
+"""From a scan to its clusters: by the producer's ids, or by segmenting a raw scan. It needs no model."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sct_ros.geometry.rotations import direction
+from sct_ros.scan import Grouping, Scan
+from sct_ros.scene.ground import find_up
+from sct_ros.scene.segmentation import Segmenter
+from sct_ros.settings import PipelineSettings
+
+Z_UP = np.array([0.0, 0.0, 1.0])  # where nothing tells which way is up
+
+
+def is_raw(scan: Scan) -> bool:
+    return scan.whole and scan.ids is None and len(scan.points) > 0
+
+
+class Grouper:
+    def __init__(self, settings: PipelineSettings) -> None:
+        self._ignored_ids = settings.ignore_ids
+        self._set_up = direction(settings.up) if settings.up else None
+        self._segmenter = Segmenter(
+            settings.sensor_height or None, settings.cluster_tolerance or None, settings.min_range or None
+        )
+
+    def given_up(self, scan: Scan) -> np.ndarray | None:
+        """The up direction from the settings or from TF, if there is one."""
+        return self._set_up if scan.up is None else scan.up
+
+    def __call__(self, scan: Scan, up: np.ndarray) -> Grouping:
+        """Only a raw scan needs `up`."""
+        if scan.ids is not None:
+            return Grouping.by_id(scan.points, scan.ids, self._ignored_ids)
+        if not is_raw(scan):
+            return Grouping.by_id(scan.points, np.zeros(len(scan.points), np.int32))
+        segmentation = self._segmenter(scan.points, up)
+        grouping = Grouping.by_id(scan.points, segmentation.ids)
+        return replace(grouping, ground=segmentation.ground, body=segmentation.body)
+
+    def alone(self, scan: Scan) -> tuple[Grouping, np.ndarray]:
+        """The clusters and the up direction of a scan that is taken without those before it."""
+        up = self.given_up(scan)
+        if up is None and is_raw(scan):
+            up = find_up(scan.points)
+        up = Z_UP if up is None else up
+        return self(scan, up), up

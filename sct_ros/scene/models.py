@@ -1,0 +1,66 @@
+"""The one or two recognizers of a scene, and what each is asked."""
+
+import numpy as np
+
+from sct_ros.geometry.clusters import Clusters
+from sct_ros.results import Results
+from sct_ros.runtime.recognizer import Recognizer
+from sct_ros.scene.levelling import MIN_OVERTURNED_POINTS, is_overturned, levelled
+from sct_ros.scene.overlap import ClusterIndex
+from sct_ros.scene.up import UpEstimate, Votes, elect, flat_axis
+from sct_ros.settings import PipelineSettings
+
+
+class Models:
+    """An any-pose model finds up and what is overturned; an upright one is the better judge of all that stands level.
+
+    The shipped models come as such twins. Any other model does both jobs as well as it can.
+    """
+
+    def __init__(self, settings: PipelineSettings) -> None:
+        self.all = [
+            Recognizer.load(model, settings.backend, precision=settings.precision, engines=settings.engines)
+            for model in settings.models
+        ]
+        self.chosen = self.all[0]  # judges clusters alone
+        self.any_pose = next((model for model in self.all if not model.upright), None)
+        self.upright = next((model for model in self.all if model.upright), None)
+
+    def survey(self, index: ClusterIndex, up_is_known: bool) -> tuple[Results | None, UpEstimate | None]:
+        """The any-pose model's results, if there is one, and the up that the road users vote for.
+
+        Once an upright twin can do the rest, only clusters that could be shown to be overturned are looked at.
+        """
+        clusters = index.clusters
+        axis = flat_axis(index.centroids)
+        if not self.any_pose:
+            return None, None if axis is None else elect(self._votes_on_axis(clusters, axis), axis)
+        if self.upright and up_is_known:
+            rows = np.flatnonzero(clusters.counts >= MIN_OVERTURNED_POINTS)
+            some = self.any_pose.recognize(clusters.take(rows))
+            results = Results.blank(some.labels, len(clusters)).with_rows(rows, some)
+        else:
+            results = self.any_pose.recognize(clusters)
+        return results, elect(Votes.of(results), axis)
+
+    def judge(self, clusters: Clusters, up: np.ndarray | None, any_pose: Results | None) -> tuple[Results, np.ndarray]:
+        """The best result for each cluster, given what `survey` found; and (clusters,), which are overturned."""
+        if any_pose is None:
+            return self.judge_level(clusters, up), np.zeros(len(clusters), bool)
+        if up is None:
+            return any_pose, np.zeros(len(clusters), bool)
+        level = self.upright.recognize(clusters, up) if self.upright else levelled(any_pose, up)
+        overturned = is_overturned(any_pose, clusters.counts, up)
+        return level.with_rows(overturned, any_pose.take(overturned)), overturned
+
+    def judge_level(self, clusters: Clusters, up: np.ndarray | None) -> Results:
+        """The clusters as road users that stand level. While `up` is not known, they may lie in any way."""
+        if up is None:
+            return (self.any_pose or self.chosen).recognize(clusters)
+        if self.upright:
+            return self.upright.recognize(clusters, up)
+        return levelled(self.chosen.recognize(clusters), up)
+
+    def _votes_on_axis(self, clusters: Clusters, axis: np.ndarray) -> Votes:
+        """From an upright model alone: it finds more road users with the right end of `axis` up."""
+        return Votes.of(Results.join([self.chosen.recognize(clusters, sign * axis) for sign in (1, -1)]))

@@ -2,6 +2,7 @@
 
 import logging
 from argparse import Namespace
+from contextlib import closing
 from pathlib import Path
 
 from tqdm import tqdm
@@ -12,28 +13,41 @@ from sct_ros.runtime.trt.api import Gpu, TensorRt
 from sct_ros.runtime.trt.serving import Engines
 
 _log = logging.getLogger("sct_ros")
+_CHECKPOINT_SUFFIXES = (".pt", ".pth", ".ckpt")
 
 
 def build(arguments: Namespace) -> None:
-    library, gpu, from_checkpoint = TensorRt(), None, Path(arguments.model).suffix in (".pt", ".pth", ".ckpt")
-    try:
-        gpu = Gpu()
-    except BackendError as error:
-        if not library.portable:
-            raise
-        _log.warning("the engines will be checked when they first serve, not now: %s", error)
-    if from_checkpoint:
-        with needs("train"):
-            from sct_ros.training.package import package_checkpoint
-        bundle = package_checkpoint(Path(arguments.model))
-    else:
-        bundle = Bundle.load(arguments.model)
+    library = TensorRt()
+    gpu = _find_gpu(library)
+    from_checkpoint = Path(arguments.model).suffix in _CHECKPOINT_SUFFIXES
+    bundle = _package(Path(arguments.model)) if from_checkpoint else Bundle.load(arguments.model)
     engines = Engines(bundle, library, gpu, arguments.precision, arguments.out)
     with tqdm(bar_format="{elapsed} {desc}", disable=None, leave=False) as line:
-        paths = engines.build(everything=True, report=line.set_description_str)
+        engines.build(everything=True, report=line.set_description_str)
     if gpu:
-        engines.open(rebuild=False).close()
+        with closing(engines.open(may_build=True)) as backend:  # it builds FP32 engines if FP16 ones fail
+            print(f"checked: {backend.note}")
+    paths = engines.paths()
     if from_checkpoint:  # the node needs the labels and the reference outputs too
-        paths.append(paths[0].with_name(f"{bundle.manifest.name}-checkpoint{SUFFIX}"))
-        bundle.save(paths[-1])
-    print("\n".join(f"wrote {path}" for path in paths))
+        bundle_path = paths[0].with_name(f"{bundle.manifest.name}-checkpoint{SUFFIX}")
+        bundle.save(bundle_path)
+        paths.append(bundle_path)
+    for path in paths:
+        print(f"wrote {path}")
+
+
+def _find_gpu(library: TensorRt) -> Gpu | None:
+    """TensorRT-RTX can build without one."""
+    try:
+        return Gpu()
+    except BackendError as error:
+        if not library.rtx:
+            raise
+        _log.warning("building for %s, to be checked when they first serve: %s", library.target(None), error)
+        return None
+
+
+def _package(checkpoint: Path) -> Bundle:
+    with needs("train"):
+        from sct_ros.training.package import package_checkpoint
+    return package_checkpoint(checkpoint)

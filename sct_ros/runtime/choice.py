@@ -9,12 +9,19 @@ from sct_ros.bundle.archive import Bundle, Tensors
 from sct_ros.errors import BackendError, SctError, needs, suggest
 from sct_ros.runtime.backend import Backend
 from sct_ros.runtime.onnx_backend import OnnxBackend
-from sct_ros.runtime.trt import api
-from sct_ros.runtime.trt.serving import Engines
+from sct_ros.runtime.trt.api import Gpu, TensorRt
+from sct_ros.runtime.trt.serving import BuildNeededError, Engines
 from sct_ros.settings import BACKENDS, PRECISIONS
 
 
 def open_backend(bundle: Bundle, name: str = "auto", precision: str = "auto", folder: Path | None = None) -> Backend:
+    """The back end that runs `bundle`.
+
+    Args:
+        name: one of `BACKENDS`. `auto` takes TensorRT where it works, else ONNX Runtime; the others never fall back.
+        precision: of TensorRT engines, one of `PRECISIONS`.
+        folder: where TensorRT engines are kept, if not in the package's own.
+    """
     for what, given, choices in (("back end", name, BACKENDS), ("precision", precision, PRECISIONS)):
         if given not in choices:
             raise BackendError(f"there is no {what} {given!r}. {suggest(given, choices)}")
@@ -25,36 +32,46 @@ def open_backend(bundle: Bundle, name: str = "auto", precision: str = "auto", fo
             from sct_ros.networks.export import from_bundle
             from sct_ros.runtime.torch_backend import TorchBackend
         return TorchBackend(from_bundle(bundle))
+    if name == "tensorrt":
+        return _find_engines(bundle, precision, folder).open(may_build=True)
+    return _fastest(bundle, precision, folder)
+
+
+def _find_engines(bundle: Bundle, precision: str, folder: Path | None) -> Engines:
+    gpu = Gpu()  # first, since it fails at once on a machine that has none
+    return Engines(bundle, TensorRt(), gpu, precision, folder)
+
+
+def _fastest(bundle: Bundle, precision: str, folder: Path | None) -> Backend:
     try:
-        gpu = api.Gpu()
-        engines = Engines(bundle, api.TensorRt(), gpu, precision, folder)
-        if name == "tensorrt" or not engines.missing():
-            return engines.open(rebuild=name == "tensorrt")
+        engines = _find_engines(bundle, precision, folder)
+        return engines.open(may_build=False)
+    except BuildNeededError as reason:
+        return Handover(OnnxBackend(bundle.graphs), engines, str(reason))
     except BackendError as error:
-        if name == "tensorrt":
-            raise
-        if not isinstance(error, api.UnreadableEngineError):
-            backend = OnnxBackend(bundle.graphs)
-            backend.note = f"TensorRT is not used: {error}"
-            return backend
-    return Handover(OnnxBackend(bundle.graphs), engines)
+        backend = OnnxBackend(bundle.graphs)
+        backend.note = f"TensorRT is not used: {error}"
+        return backend
 
 
 class Handover(Backend):
     """ONNX Runtime serves while TensorRT engines are built, and for good if that fails."""
 
-    def __init__(self, meanwhile: Backend, engines: Engines) -> None:
-        self._serving, self._engines = meanwhile, engines
-        self.name, self.building = meanwhile.name, True
-        self.note = f"building TensorRT engines, because {engines.missing() or 'TensorRT cannot read them'}"
+    def __init__(self, meanwhile: Backend, engines: Engines, reason: str) -> None:
+        self._serving = meanwhile
+        self._engines = engines
+        self.name = meanwhile.name
+        self.note = f"building TensorRT engines, because {reason}"
+        self.building = True
         self._thread = threading.Thread(target=self._prepare, name="sct engine build", daemon=True)
         self._thread.start()
         atexit.register(self.close)
 
     def _prepare(self) -> None:
         try:
-            self._serving = self._engines.open(rebuild=True)
-            self.name, self.note = self._serving.name, self._serving.note
+            self._serving = self._engines.open(may_build=True)
+            self.name = self._serving.name
+            self.note = self._serving.note
         except (SctError, OSError) as error:
             self.note = f"TensorRT is not used: {error}"
         finally:
@@ -62,9 +79,6 @@ class Handover(Backend):
 
     def run_all(self, graph: str, batches: Sequence[Tensors]) -> list[Tensors]:
         return self._serving.run_all(graph, batches)
-
-    def run_batch(self, graph: str, inputs: Tensors) -> Tensors:
-        return self._serving.run(graph, inputs)
 
     def close(self) -> None:
         atexit.unregister(self.close)

@@ -9,42 +9,59 @@ from torch import Tensor, nn
 
 from sct_ros.bundle.archive import Tensors
 from sct_ros.errors import BackendError
-from sct_ros.runtime.backend import Backend, most_gpu_rows
+from sct_ros.runtime.backend import SplittingBackend, gpu_rows, most_cpu_rows, padded_rows
 
 
 class _Recording(NamedTuple):
+    """A CUDA graph, with the tensors that it reads and writes whenever it is replayed."""
+
     graph: torch.cuda.CUDAGraph
     inputs: dict[str, Tensor]
     outputs: dict[str, Tensor]
 
 
-class TorchBackend(Backend):
+class TorchBackend(SplittingBackend):
+    """Runs the networks themselves.
+
+    Args:
+        model: a network for each graph's name.
+        device: by default CUDA if there is a GPU, else the CPU.
+    """
+
     def __init__(self, model: nn.ModuleDict, device: str | None = None) -> None:
         self._device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        self._on_gpu = self._device.type == "cuda"
         self._model = model.to(self._device).eval()
-        self._recordings: dict[tuple[str, int, int], _Recording] = {}
+        self._recordings: dict[tuple[str, int, int], _Recording] = {}  # by graph, rows and sample size
         self._lock = threading.Lock()
         self.name = f"torch ({self._device.type})"
 
-    def most_rows(self, rows: int, points: int) -> int:
-        return most_gpu_rows(points) if self._device.type == "cuda" else super().most_rows(rows, points)
+    def most_rows(self, rows: int, sample_size: int) -> int:
+        return max(gpu_rows(sample_size)) if self._on_gpu else most_cpu_rows(sample_size)
 
-    def run_batch(self, graph: str, inputs: Tensors) -> Tensors:
+    def run_pieces(self, graph: str, pieces: list[Tensors]) -> list[Tensors]:
+        return [self._run_piece(graph, piece) for piece in pieces]
+
+    def close(self) -> None:
+        self._recordings.clear()
+
+    def _run_piece(self, graph: str, inputs: Tensors) -> Tensors:
         tensors = {name: torch.tensor(array) for name, array in inputs.items()}
         try:
             with torch.no_grad():
-                outputs = self._replay(graph, tensors) if self._device.type == "cuda" else self._model[graph](**tensors)
+                outputs = self._replay(graph, tensors) if self._on_gpu else self._model[graph](**tensors)
         except RuntimeError as error:
             raise BackendError(f"PyTorch failed: {error}") from error
         return {name: tensor.numpy() for name, tensor in outputs.items()}
 
     def _replay(self, graph: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """A recording has one shape, so rows are padded to a power of two."""
-        rows, points = tensors["points"].shape[:2]
-        key = (graph, max(16, 1 << (rows - 1).bit_length()), points)
+        """A recording has one shape, so the rows are padded."""
+        rows, sample_size = tensors["points"].shape[:2]
+        padded = padded_rows(rows, sample_size)
+        key = (graph, padded, sample_size)
         with self._lock:
             if key not in self._recordings:
-                self._recordings[key] = self._record(graph, key[1], tensors)
+                self._recordings[key] = self._record(graph, padded, tensors)
             recording = self._recordings[key]
             for name, tensor in tensors.items():
                 recording.inputs[name][:rows].copy_(tensor)
@@ -63,6 +80,3 @@ class TorchBackend(Backend):
         with torch.cuda.graph(recorded, capture_error_mode="thread_local"):
             outputs = self._model[graph](**inputs)
         return _Recording(recorded, inputs, outputs)
-
-    def close(self) -> None:
-        self._recordings.clear()

@@ -17,16 +17,21 @@ import msgspec
 import numpy as np
 import onnx
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 from sct_ros import Recognizer, SctError
 from sct_ros.bundle.archive import Bundle, shipped_names
 from sct_ros.cli.main import main
 from sct_ros.runtime.onnx_backend import OnnxBackend
-from sct_ros.runtime.selfcheck import self_check
-from sct_ros.runtime.trt import api, store
+from sct_ros.runtime.samples import street_clusters
+from sct_ros.runtime.selfcheck import TOLERANCE, self_check, varied_samples
+from sct_ros.runtime.trt import api, builder, store
 from sct_ros.runtime.trt.half import to_half
+from sct_ros.runtime.trt.layernorm import expand_layer_norms
 from sct_ros.runtime.trt.serving import Engines
 from sct_ros.storage import cache_folder
+
+RELEASED = sorted(map(str, (Path(__file__).parents[1] / "released").glob("*/*/*.sct")))
 
 
 @pytest.fixture
@@ -37,7 +42,8 @@ def rtx():
 @pytest.fixture
 def gpu(monkeypatch, tmp_path):
     monkeypatch.syspath_prepend(Path(__file__).parents[1] / "standin")
-    names, opened = ("tensorrt", "pycuda", "pycuda.driver"), []
+    names = ("tensorrt", "pycuda", "pycuda.driver")
+    opened = []
     for name in names:
         monkeypatch.delitem(sys.modules, name, raising=False)
 
@@ -49,8 +55,9 @@ def gpu(monkeypatch, tmp_path):
     yield SimpleNamespace(trt=trt, cuda=cuda, load=load, folder=tmp_path)
     for recognizer in opened:
         recognizer.close()
+    monkeypatch.undo()
     for name in names:
-        del sys.modules[name]
+        sys.modules.pop(name, None)
     assert (cuda.memory, cuda.depth()) == ({}, 0)
 
 
@@ -100,6 +107,7 @@ def test_fp16_graphs_halve_the_wide_layers_alone(model):
 
 
 def test_the_stand_in_has_only_what_nvidias_bindings_have(rtx, gpu):
+    gpu.trt._become("1.7.1", rtx=True)
     checked = 0
     for name, ours in vars(gpu.trt).items():
         if not inspect.isclass(ours) or ours.__module__ not in ("tensorrt", "enum"):
@@ -122,18 +130,44 @@ def test_the_stand_in_has_only_what_nvidias_bindings_have(rtx, gpu):
 
 @pytest.mark.parametrize("model", ["lidar", "lidar-parts"])
 def test_scans_of_any_size_match_the_cpu_on_buffers_made_once(gpu, model, clusters, car):
-    recognizer, cpu = gpu.load(model=model), Recognizer.load(model, "onnxruntime")
+    recognizer = gpu.load(model=model)
+    cpu = Recognizer.load(model, "onnxruntime")
     buffers = len(gpu.cuda.pinned)
     for scan in ([car], clusters, [car[::20], car[::9]] * 300):
-        ours, theirs = recognizer(scan), cpu(scan)
+        ours = recognizer(scan)
+        theirs = cpu(scan)
         assert [result.score for result in ours] == scores(theirs)
         assert all(np.array_equal(a.parts, b.parts) for a, b in zip(ours, theirs, strict=True))
     assert len(gpu.cuda.pinned) == buffers
     assert len(gpu.cuda.Stream.queues) == 1
 
 
+@pytest.mark.parametrize(("count", "launches"), [(190, 3), (397, 4)])
+def test_a_scan_costs_two_waits_and_four_copies(gpu, count, launches):
+    recognizer = gpu.load()
+    scan = street_clusters().take(np.arange(count))
+    recognizer.recognize(scan)
+    gpu.cuda.counts.clear()
+    recognizer.recognize(scan.take(np.arange(count - 3)))
+    assert gpu.cuda.counts == {"waits": 2, "copies": 4, "launches": launches}  # and no reshapes
+
+
+def test_any_number_of_rows_gets_the_cpus_outputs(gpu):
+    bundle = Bundle.load("lidar")
+    backend = gpu.load().backend
+    samples = bundle.samples("screen", "in")
+    wanted = OnnxBackend(bundle.graphs).run("screen", samples)["logit"]
+    rng = np.random.default_rng(0)
+    for counts in ([1], [16, 17], [64, 65, 256], [257], [2049, 3]):
+        picks = [rng.integers(len(wanted), size=count) for count in counts]
+        outputs = backend.run_all("screen", [{name: value[rows] for name, value in samples.items()} for rows in picks])
+        for rows, output in zip(picks, outputs, strict=True):
+            np.testing.assert_allclose(output["logit"], wanted[rows], atol=1e-4)
+
+
 def test_any_thread_may_call(gpu, lidar, clusters):
-    recognizer, scans = gpu.load(), [clusters[start::3] for start in range(3)] * 4
+    recognizer = gpu.load()
+    scans = [clusters[start::3] for start in range(3)] * 4
     with ThreadPoolExecutor(3) as threads:
         for scan, results in zip(scans, threads.map(recognizer, scans), strict=True):
             assert [result.score for result in results] == scores(lidar(scan))
@@ -153,15 +187,17 @@ def test_a_cuda_error_is_reported_and_survived(gpu, car):
 @pytest.mark.parametrize("fault", ["none", "truncated", "no record", "weights", "version", "gpu", "unreadable"])
 def test_only_an_engine_that_does_not_fit_is_rebuilt(gpu, fault, caplog, tmp_path, car):
     gpu.load()
-    engine, model = gpu.folder / "lidar-main-fp32.engine", "lidar"
+    engine = gpu.folder / "lidar-main-fp32.engine"
+    model = "lidar"
     if fault == "truncated":
         engine.write_bytes(engine.read_bytes()[:1000])
     elif fault == "no record":
         engine.with_suffix(".json").unlink()
     elif fault == "weights":
-        other, model = Bundle.load("lidar-upright"), tmp_path / "retrained.sct"
+        other = Bundle.load("lidar-upright")
+        model = tmp_path / "retrained.sct"
         replace(other, manifest=msgspec.structs.replace(other.manifest, name="lidar")).save(model)
-    gpu.trt.__version__ = "10.4.0" if fault == "version" else "10.3.0"
+    gpu.trt._become("10.4.0" if fault == "version" else "10.3.0")
     gpu.cuda.Device.model = "Another" if fault == "gpu" else "Stand-in"
     gpu.trt._serialization += fault == "unreadable"
     gpu.trt._built.clear()
@@ -191,12 +227,50 @@ def test_closing_cancels_a_build(gpu):
 
 
 def test_an_engine_that_disagrees_never_serves(gpu):
-    gpu.trt._distortion = 0.3
+    gpu.trt._distortion = lambda shape, half: 0.3
     with pytest.raises(SctError, match=r"main: 32 of 32 samples differ, median error 0\.\d"):
         gpu.load()
     backend = settled(gpu.load("auto"))
     assert backend.name == "onnxruntime"
     assert "disagrees" in backend.note
+
+
+@pytest.mark.parametrize(("rows", "size"), [(16, 32), (256, 96)])
+def test_a_fault_in_one_shape_is_found(gpu, rows, size):
+    gpu.trt._distortion = lambda shape, half: 0.3 * (shape[:2] == (rows, size))
+    with pytest.raises(SctError, match=rf"disagrees with the CPU.*main {rows}x{size}: \d+ of \d+ samples differ"):
+        gpu.load()
+
+
+def test_fp16_engines_that_disagree_are_rebuilt_in_fp32(gpu, caplog, car):
+    Engines(Bundle.load("lidar"), api.TensorRt(), api.Gpu(), "fp16", gpu.folder).build()
+    gpu.trt._distortion = lambda shape, half: 0.3 * half
+    gpu.trt._may_build.clear()
+    recognizer = gpu.load("auto", precision="auto")  # it must not wait for the build
+    assert "lidar-screen-fp32.engine does not exist" in recognizer.backend.note
+    gpu.trt._may_build.set()
+    assert re.search(r"fp32, .*FP16 failed: .*disagrees", settled(recognizer).note)
+    assert recognizer([car])[0].label == "car"
+    assert "lidar runs in FP32" in caplog.text
+    assert gpu.load("auto", precision="auto").backend.name == "tensorrt"
+    assert len(gpu.trt._built) == 4
+
+
+def test_the_note_has_the_engines_time_beside_the_cpus(gpu):
+    gpu.trt._distortion = lambda shape, half: time.sleep(0.01) or 0.0
+    note = gpu.load().backend.note
+    on_gpu, on_cpu = map(float, re.search(r"190 clusters take (\S+) ms, and (\S+) ms on the CPU", note).groups())
+    assert on_gpu > 30
+    assert ("onnxruntime is faster here" in note) == (on_gpu > on_cpu)
+
+
+def test_modelnet40_passes_its_check_with_room_when_fp16_really_rounds():
+    """ONNX Runtime computes FP16 graphs in FP32 on a CPU, but ONNX's reference evaluator does not."""
+    bundle = Bundle.load("modelnet40")
+    inputs = {name: values[:8] for name, values in varied_samples(bundle, "main", 1024).items()}
+    wanted = OnnxBackend(bundle.graphs).run("main", inputs)["logits"]
+    (rounded,) = ReferenceEvaluator(expand_layer_norms(to_half(bundle.graphs["main"]))).run(["logits"], inputs)
+    assert 0 < (np.abs(rounded - wanted) / (1 + np.abs(wanted))).max() < TOLERANCE / 2
 
 
 def test_a_read_only_folder_sends_engines_to_the_cache(gpu, monkeypatch):
@@ -208,15 +282,55 @@ def test_a_read_only_folder_sends_engines_to_the_cache(gpu, monkeypatch):
     assert len(gpu.trt._built) == 2
 
 
-def test_tensorrt_8_6_gets_its_own_flags(gpu):
-    gpu.trt.__version__ = "8.6.2"
-    gpu.trt.NetworkDefinitionCreationFlag = enum.IntEnum("Flag", {"EXPLICIT_BATCH": 0})
-    gpu.trt.BuilderFlag = enum.IntEnum("Flag", "TF32 FP16 PREFER_PRECISION_CONSTRAINTS")
-    del gpu.trt.IProgressMonitor
-    assert "fp32" in gpu.load(precision="auto").backend.note
-    gpu.load(precision="fp16")
-    flags = [(config._network._flags, config._flags) for config in gpu.trt._built[::2]]
-    assert flags == [(1, set()), (1, {"FP16", "PREFER_PRECISION_CONSTRAINTS"})]
+@pytest.mark.parametrize(
+    ("version", "precision", "network_flags", "builder_flags"),
+    [
+        ("8.6.2", "auto", 1, set()),
+        ("8.6.2", "fp16", 1, {"FP16", "PREFER_PRECISION_CONSTRAINTS"}),
+        ("10.3.0", "auto", 2, set()),
+        ("11.0.0", "auto", 2, set()),
+    ],
+)
+def test_each_version_gets_its_own_flags(gpu, version, precision, network_flags, builder_flags):
+    gpu.trt._become(version)
+    expected = "fp32" if (version, precision) == ("8.6.2", "auto") else "fp16"
+    assert f"{version}, {expected}," in gpu.load(precision=precision).backend.note
+    assert [(config._network._flags, config._flags) for config in gpu.trt._built] == [
+        (network_flags, builder_flags)
+    ] * 2
+
+
+@pytest.mark.parametrize("model", [*shipped_names(), *RELEASED], ids=lambda model: Path(model).stem)
+def test_tensorrt_10_3_takes_every_shipped_and_released_bundle(gpu, model):
+    bundle = Bundle.load(model)
+    for precision in ("fp32", "fp16"):
+        assert Engines(bundle, api.TensorRt(), api.Gpu(), precision, gpu.folder).build()
+    expanded = OnnxBackend({name: expand_layer_norms(graph) for name, graph in bundle.graphs.items()})
+    for ours, theirs in zip(self_check(expanded, bundle), self_check(OnnxBackend(bundle.graphs), bundle), strict=True):
+        assert ours.median_error == pytest.approx(theirs.median_error, abs=1e-4)
+
+
+def test_tensorrt_10_3_refuses_a_layer_normalization_and_10_6_does_not(gpu, monkeypatch):
+    monkeypatch.setattr(builder, "expand_layer_norms", lambda graph: graph)
+    with pytest.raises(SctError, match="refuses the graph.*setComputePrecision"):
+        gpu.load()
+    gpu.trt._become("10.6.0")
+    assert gpu.load().backend.name == "tensorrt"
+
+
+@pytest.mark.parametrize(("capability", "builds"), [((8, 9), 0), ((7, 5), 2)])
+def test_rtx_builds_for_the_gpu_at_hand_and_keeps_its_kernels(gpu, monkeypatch, capability, builds, clusters):
+    gpu.trt._become("1.7.1", rtx=True)
+    monkeypatch.setitem(sys.modules, "tensorrt", None)
+    monkeypatch.setitem(sys.modules, "tensorrt_rtx", gpu.trt)
+    Engines(Bundle.load("lidar"), api.TensorRt(), None, "fp32", gpu.folder).build()  # as on a machine without a GPU
+    gpu.trt._built.clear()
+    gpu.cuda.Device.capability = capability
+    gpu.load()
+    assert [config._targets for config in gpu.trt._built] == [[capability]] * builds
+    assert len(gpu.trt._compiled) == 9  # three numbers of rows, for the screen and both sizes of the main graph
+    gpu.load()(clusters)
+    assert len(gpu.trt._compiled) == 9
 
 
 def test_without_a_gpu_auto_says_why_and_tensorrt_fails(monkeypatch):
@@ -233,10 +347,15 @@ def test_gpu_check_runs_every_back_end(gpu, monkeypatch, capsys, clusters):
 
     monkeypatch.setattr(store, "installed_folder", lambda: gpu.folder)
     monkeypatch.setattr(machine, "shipped_names", lambda: ["lidar-upright"])
-    monkeypatch.setattr(machine, "street_clusters", lambda: clusters)
+    monkeypatch.setattr(machine, "street_pool", lambda: clusters[:20])
+    monkeypatch.chdir(gpu.folder)
     monkeypatch.setattr(machine, "scans_of", lambda pool, size, count: [pool[:size]])
     assert main(["gpu-check"]) == 0
-    assert capsys.readouterr().out.count("two threads at once: the same results") == 4
+    report = (gpu.folder / "gpu-check.txt").read_text()
+    assert capsys.readouterr().out == f"{report}wrote gpu-check.txt\n"
+    assert report.count("two threads at once: the same results") == 4
+    assert len(re.findall(r"Scene, .*\n  20 clusters, with default settings: p50 \d", report)) == 4
+    monkeypatch.setattr(machine, "_CANDIDATES", [("tensorrt", "fp32")])
     monkeypatch.setattr(gpu.trt.Runtime, "deserialize_cuda_engine", lambda self, content: None)
     assert main(["gpu-check"]) == 1
     assert capsys.readouterr().out.count("FAILED: TensorRT cannot load") == 2

@@ -11,9 +11,7 @@ from sct_ros.errors import BackendError, install_line
 
 Progress = Callable[[str], bool]  # is told of each phase, and returns whether to go on
 
-
-class UnreadableEngineError(BackendError):
-    """TensorRT cannot load an engine, although its record fits."""
+_RTX_DEFAULT_TARGETS = "sm_80 sm_86 sm_89 sm_120"  # what TensorRT-RTX builds for when it is told nothing
 
 
 class Gpu:
@@ -29,7 +27,8 @@ class Gpu:
         try:
             self.cuda.init()
             device = self.cuda.Device(0)
-            self.name = "{} (sm_{}{})".format(device.name(), *device.compute_capability())
+            self.capability = "sm_{}{}".format(*device.compute_capability())
+            self.name = f"{device.name()} ({self.capability})"
             self._context = device.retain_primary_context()
         except self.cuda.Error as error:
             raise BackendError(f"CUDA found no usable GPU ({error}). Check that nvidia-smi works.") from error
@@ -48,6 +47,8 @@ class Gpu:
 
 
 class TensorRt:
+    """Whichever of the two products is installed. `trt` is its module."""
+
     def __init__(self) -> None:
         name = next((name for name in ("tensorrt", "tensorrt_rtx") if importlib.util.find_spec(name)), None)
         if not name:
@@ -56,17 +57,42 @@ class TensorRt:
             self.trt: Any = importlib.import_module(name)
         except (ImportError, OSError) as error:
             raise BackendError(f"{name} cannot be imported ({error}). Reinstall it for your CUDA version.") from error
-        self.portable = name == "tensorrt_rtx"  # its engines run on any supported GPU, and build without one
+        self.rtx = name == "tensorrt_rtx"  # it builds without a GPU, and compiles its kernels when they first run
         self.version = f"{name} {self.trt.__version__}"
-        if not self.portable and tuple(map(int, self.trt.__version__.split(".")[:2])) < (8, 6):
+        if not self.rtx and tuple(map(int, self.trt.__version__.split(".")[:2])) < (8, 6):
             raise BackendError(f"{self.version} is too old: 8.6 or later is needed")
         self.strongly_typed = hasattr(self.trt.NetworkDefinitionCreationFlag, "STRONGLY_TYPED")  # all but 8.6
         self.logger = _logger(self.trt)
 
-    def complaint(self) -> str:
+    def take_errors(self) -> str:
         """What TensorRT has logged as errors since the last call."""
-        errors, self.logger.errors = self.logger.errors, []
-        return "; ".join(errors) or "it gave no reason"
+        errors = "; ".join(self.logger.errors)
+        self.logger.errors = []
+        return errors or "it gave no reason"
+
+    def target(self, gpu: Gpu | None) -> str:
+        """The GPUs on which an engine runs that is built now."""
+        if gpu is None:
+            return _RTX_DEFAULT_TARGETS
+        return gpu.capability if self.rtx else gpu.name
+
+    def set_target(self, config: Any, target: str) -> None:
+        """Build for the GPU at hand. Only TensorRT-RTX has to be told."""
+        if self.rtx and target != _RTX_DEFAULT_TARGETS:
+            config.num_compute_capabilities = 1
+            if not config.set_compute_capability(self.trt.ComputeCapability.CURRENT, 0):
+                raise BackendError(f"{self.version} does not support this GPU ({target}): {self.take_errors()}")
+
+    def runtime_config(self, engine: Any, kernels: bytes) -> tuple[Any, Any]:
+        """For TensorRT-RTX: a configuration for `engine`'s contexts, and its runtime cache, filled from `kernels`."""
+        config = engine.create_runtime_config()
+        # Compile for a shape when it first runs, which is in the self-check, and not later beside the scans.
+        config.dynamic_shapes_kernel_specialization_strategy = self.trt.DynamicShapesKernelSpecializationStrategy.EAGER
+        cache = config.create_runtime_cache()
+        if kernels:
+            cache.deserialize(kernels)  # it stays empty if they are damaged, or of another GPU or driver
+        config.set_runtime_cache(cache)
+        return config, cache
 
     def create_network(self, builder: Any) -> Any:
         flags = self.trt.NetworkDefinitionCreationFlag
@@ -100,7 +126,8 @@ class TensorRt:
             def phase_finish(self, phase_name: str) -> None:
                 pass
 
-        config.progress_monitor = monitor = Monitor()
+        monitor = Monitor()
+        config.progress_monitor = monitor
         return monitor
 
 

@@ -6,18 +6,18 @@ from pathlib import Path
 
 import msgspec
 
-import sct_ros
 from sct_ros.storage import Settings, atomic, cache_folder
 
 Shape = tuple[int, ...]
+Profile = dict[str, tuple[Shape, Shape, Shape]]  # for each input: the least, the usual and the largest shape
 
 
 class Record(Settings, frozen=True):
     graph_sha256: str
-    tensorrt: str
-    gpu: str
+    tensorrt: str  # the product and its version
+    gpu: str  # one GPU's name; for TensorRT-RTX, compute capabilities with spaces between
     precision: str
-    profile: dict[str, tuple[Shape, Shape, Shape]]  # for each input: the least, the usual and the largest shape
+    profiles: tuple[Profile, ...]  # one for each sample size
     engine_sha256: str = ""
 
 
@@ -27,7 +27,7 @@ def sha256(content: bytes) -> str:
 
 def installed_folder() -> Path:
     """`engines/` of the checkout, or of the package's share folder once installed."""
-    package = Path(sct_ros.__file__).parent
+    package = Path(__file__).parents[2]
     places = [package.parent / "engines"] if (package.parent / "package.xml").exists() else []
     places += [parent / "share" / "sct_ros" / "engines" for parent in package.parents]
     return next((place for place in places if place.is_dir()), cache_folder() / "engines")
@@ -42,26 +42,36 @@ def writable(folder: Path) -> Path:
 def save(path: Path, engine: bytes, record: Record) -> None:
     """The record holds the engine's hash, so a pair that was cut off between the two writes is not taken."""
     record = msgspec.structs.replace(record, engine_sha256=sha256(engine))
-    for target, content in (
-        (path, engine),
-        (path.with_suffix(".json"), msgspec.json.format(msgspec.json.encode(record))),
-    ):
-        with atomic(target) as scratch:
-            scratch.write_bytes(content)
+    write(path, engine)
+    write(path.with_suffix(".json"), msgspec.json.format(msgspec.json.encode(record)))
 
 
-def objection(path: Path, wanted: Record) -> str:
+def write(path: Path, content: bytes) -> None:
+    with atomic(path) as scratch:
+        scratch.write_bytes(content)
+
+
+def read_cache(path: Path) -> bytes:
+    """A timing or runtime cache, which is empty until it is first written."""
+    return path.read_bytes() if path.exists() else b""
+
+
+def why_unusable(path: Path, wanted: Record) -> str:
     """Why the engine at `path` may not serve, or nothing."""
     if not path.exists():
         return f"{path.name} does not exist"
     try:
         record = msgspec.json.decode(path.with_suffix(".json").read_bytes(), type=Record)
     except (OSError, msgspec.DecodeError):
-        return f"{path.name} has no readable record"
-    for field, what in (("graph_sha256", "other weights"), ("profile", "other shapes")):
-        if getattr(record, field) != getattr(wanted, field):
-            return f"{path.name} was built for {what}"
-    for field in ("tensorrt", "gpu", "precision"):
-        if getattr(record, field) != getattr(wanted, field):
-            return f"{path.name} was built for {getattr(record, field)}, not {getattr(wanted, field)}"
-    return "" if record.engine_sha256 == sha256(path.read_bytes()) else f"{path.name} is damaged"
+        return f"{path.name} has no record that this release can read"
+    if record.graph_sha256 != wanted.graph_sha256:
+        return f"{path.name} was built for other weights"
+    if record.profiles != wanted.profiles:
+        return f"{path.name} was built for other shapes"
+    if wanted.gpu not in (record.gpu, *record.gpu.split()):
+        return f"{path.name} was built for {record.gpu}, not {wanted.gpu}"
+    if (record.tensorrt, record.precision) != (wanted.tensorrt, wanted.precision):
+        return f"{path.name} was built by {record.tensorrt} in {record.precision}"
+    if record.engine_sha256 != sha256(path.read_bytes()):
+        return f"{path.name} is damaged"
+    return ""

@@ -2,13 +2,17 @@
 
 import itertools
 import threading
+from collections import Counter
 
 import numpy as np
 
 memory = {}  # device address: bytes
 pinned = []
+counts = Counter()  # of copies, launches, waits and reshapes
 fail_next_synchronize = False
-_thread, _addresses = threading.local(), itertools.count(0x1000, 0x1000)
+_thread = threading.local()
+_SPACING = 1 << 32  # between allocations, so that an address within one tells which it is
+_addresses = itertools.count(_SPACING, _SPACING)
 
 
 class Error(Exception):
@@ -22,6 +26,14 @@ def depth():
 def need_context():
     if not depth():
         raise AssertionError("no context is current on this thread")
+
+
+def view(address, size):
+    """`size` bytes of device memory, which must lie within one allocation."""
+    offset = address % _SPACING
+    found = memory[address - offset][offset : offset + size]
+    assert len(found) == size, "past the end of an allocation"
+    return found
 
 
 def init(flags=0):
@@ -40,6 +52,7 @@ class Context:
 
 class Device:
     model = "Stand-in"
+    capability = (8, 7)
 
     def __init__(self, number):
         assert number == 0
@@ -48,7 +61,7 @@ class Device:
         return self.model
 
     def compute_capability(self):
-        return 8, 7
+        return self.capability
 
     def retain_primary_context(self):
         return Context()
@@ -78,7 +91,9 @@ class Stream:
     def synchronize(self):
         global fail_next_synchronize  # noqa: PLW0603
         need_context()
-        work, self.queues[self.handle] = self.queues[self.handle], []
+        counts["waits"] += 1
+        work = self.queues[self.handle]
+        self.queues[self.handle] = []
         if fail_next_synchronize:
             fail_next_synchronize = False
             raise Error("cuStreamSynchronize failed: unspecified launch failure")
@@ -101,8 +116,8 @@ def _bytes(host, device):
     need_context()
     assert host.flags.c_contiguous
     assert any(host.base is array for array in pinned), "an asynchronous copy needs pinned memory"
-    assert host.nbytes <= len(memory[int(device)])
-    return host.reshape(-1).view(np.uint8), memory[int(device)][: host.nbytes]
+    counts["copies"] += 1
+    return host.reshape(-1).view(np.uint8), view(int(device), host.nbytes)
 
 
 def memcpy_htod_async(dest, src, stream=None):

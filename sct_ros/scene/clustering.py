@@ -12,7 +12,7 @@ from scipy.spatial import cKDTree
 
 from sct_ros.geometry.cat import MIN_POINTS
 
-_KNEE = 0.35  # metres above the ground; what is lower, such as a kerb or grass, joins no two objects
+KNEE = 0.35  # metres above the ground; what is lower, such as a kerb or grass, joins no two objects
 _OVERHEAD = 2.3  # metres above the ground; what is higher, such as a tree's crown or a ceiling, joins none either
 _VERTICAL_GAP = 0.35  # metres, near the sensor, that part a column from what hangs over it
 _BEAM_GAP = 0.042  # radians: a little over the 2° between the beams of a 16-beam sensor
@@ -43,7 +43,7 @@ def cluster(xy: np.ndarray, height: np.ndarray, distance: np.ndarray, tolerance:
     # Each column is two nodes of a graph: its part up to overhead height, and `count` later the part above that.
     node = of_point + count * (height > _OVERHEAD)
     bottom, top = extremes(height, node, 2 * count)
-    standing = top[:count] > _KNEE
+    standing = top[:count] > KNEE
     low = np.isfinite(top[:count]) & ~standing
     gap = np.empty(count, np.float32)
     gap[of_point] = np.maximum(_VERTICAL_GAP, _BEAM_GAP * distance)

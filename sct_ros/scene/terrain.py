@@ -26,6 +26,16 @@ def height_above_ground(xyz: np.ndarray) -> np.ndarray:
     return z - _surface(lowest.reshape(shape), flat.reshape(shape)).ravel()[cell]
 
 
+def height_without_ground(xyz: np.ndarray) -> np.ndarray:
+    """The same for (3, n) level points from which a segmenter has taken the ground: it lies under the lowest nearby."""
+    if not xyz.size:
+        return np.empty(0)
+    cell, shape = _cells(xyz[:2] - np.median(xyz[:2, ::50], axis=1, keepdims=True))
+    lowest = np.full(shape[0] * shape[1], np.inf)
+    np.minimum.at(lowest, cell, xyz[2])
+    return xyz[2] - minimum_filter(lowest.reshape(shape), 3).ravel()[cell] + _STEP
+
+
 def _cells(xy: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
     """Each point's flat index in a grid that just holds them all, and the grid's shape."""
     index = ((xy.clip(-_REACH, _REACH) + _REACH) / _CELL).astype(np.int32)

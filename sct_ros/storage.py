@@ -78,7 +78,7 @@ def _is_at(descriptor: int, path: Path) -> bool:
 
 @contextmanager
 def reading(path: Path, kind: str) -> Iterator[None]:
-    """Name the file in whatever a parser raises; on damaged input each library has errors of its own."""
+    """Turn whatever a parser raises into a `FileError` that names the file. `kind` is what it is, such as "bag"."""
     if not path.exists():
         raise FileError(f"{path}: no such {kind}")
     try:
@@ -90,11 +90,13 @@ def reading(path: Path, kind: str) -> Iterator[None]:
 
 
 def check_version(path: Path, found: int, known: int) -> None:
+    """Refuse a file whose format version is newer than the one that this release knows."""
     if found > known:
         raise FileError(f"{path} has format version {found}, and this release reads up to {known}. Upgrade sct_ros.")
 
 
 def cache_folder() -> Path:
+    """Where files go that can be made again, such as TensorRT engines."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sct_ros"
 
 
@@ -103,8 +105,9 @@ def convert(data: Any, kind: type[T], source: object) -> T:
     try:
         return msgspec.convert(data, kind, strict=False)
     except msgspec.ValidationError as error:
-        wrong = re.search(r"(?:unknown field `|enum value ')([^`']*)", str(error))
-        hint = suggest(wrong[1], _choices(kind, str(error).partition(" - at ")[2])) if wrong else ""
+        problem, _, location = str(error).partition(" - at ")
+        misspelt = re.search(r"(?:unknown field `|enum value ')([^`']*)", problem)
+        hint = suggest(misspelt[1], _choices(kind, location)) if misspelt else ""
         raise FileError(f"{source}: {error}. {hint}".strip()) from error
 
 
@@ -114,12 +117,14 @@ def _choices(kind: type, location: str) -> list[str]:
     for key in re.findall(r"\.(\w+)", location):
         node = next(field.type for field in node.fields if field.name == key)
         node = getattr(node, "type", node)  # past a description
-        node = getattr(node, "item_type", node)
+        node = getattr(node, "item_type", node)  # into a list
         node = getattr(node, "types", [node])[0]  # past `| None`
     return [field.name for field in node.fields] if hasattr(node, "fields") else list(map(str, node.values))
 
 
 class Described(NamedTuple):
+    """One setting, from which a node parameter or a command's option is made."""
+
     name: str
     type: Any  # from `msgspec.inspect`
     default: Any
@@ -129,4 +134,7 @@ class Described(NamedTuple):
 def describe(kind: type[Settings]) -> list[Described]:
     """The fields of a `Settings` type whose annotations carry descriptions."""
     info: Any = msgspec.inspect.type_info(kind)
-    return [Described(f.name, f.type.type, f.default, f.type.extra_json_schema["description"]) for f in info.fields]
+    return [
+        Described(field.name, field.type.type, field.default, field.type.extra_json_schema["description"])
+        for field in info.fields
+    ]

@@ -8,6 +8,7 @@ import numpy as np
 
 from sct_ros.cli.options import read_settings
 from sct_ros.datasets import importers
+from sct_ros.datasets.drives import from_drives
 from sct_ros.datasets.kitti import from_kitti
 from sct_ros.datasets.objects import ObjectSet
 from sct_ros.datasets.shapes import SPLITS, load_benchmark
@@ -18,12 +19,24 @@ from sct_ros.settings import BagSettings
 
 
 def dataset(arguments: Namespace) -> None:
-    sources = {"kitti": kitti, "bag": bag, "folders": folders, "shapes": shapes, "split": split, "info": info}
+    sources = {
+        "kitti": kitti,
+        "drives": drives,
+        "bag": bag,
+        "folders": folders,
+        "shapes": shapes,
+        "split": split,
+        "info": info,
+    }
     sources[arguments.source](arguments)
 
 
 def kitti(arguments: Namespace) -> None:
     _make(arguments, lambda: from_kitti(arguments.root, Segmenter() if arguments.segment else None))
+
+
+def drives(arguments: Namespace) -> None:
+    _make(arguments, lambda: from_drives(arguments.drives, Segmenter(), arguments.copies))
 
 
 def bag(arguments: Namespace) -> None:

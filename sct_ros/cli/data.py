@@ -11,11 +11,15 @@ from sct_ros.datasets import importers
 from sct_ros.datasets.drives import from_drives
 from sct_ros.datasets.kitti import from_kitti
 from sct_ros.datasets.objects import ObjectSet
+from sct_ros.datasets.segmented import Cut
 from sct_ros.datasets.shapes import SPLITS, load_benchmark
 from sct_ros.datasets.simulated import simulated_set
 from sct_ros.errors import FileError
+from sct_ros.geometry.clusters import Clusters
+from sct_ros.scene.proposals import propose
 from sct_ros.scene.segmentation import Segmenter
 from sct_ros.settings import BagSettings
+from sct_ros.simulation.objects import members_by_id
 
 
 def dataset(arguments: Namespace) -> None:
@@ -32,11 +36,11 @@ def dataset(arguments: Namespace) -> None:
 
 
 def kitti(arguments: Namespace) -> None:
-    _make(arguments, lambda: from_kitti(arguments.root, Segmenter() if arguments.segment else None))
+    _make(arguments, lambda: from_kitti(arguments.root, _clusters if arguments.segment else None))
 
 
 def drives(arguments: Namespace) -> None:
-    _make(arguments, lambda: from_drives(arguments.drives, Segmenter(), arguments.copies))
+    _make(arguments, lambda: from_drives(arguments.drives, _clusters_and_pieces, arguments.copies))
 
 
 def bag(arguments: Namespace) -> None:
@@ -48,7 +52,7 @@ def folders(arguments: Namespace) -> None:
 
 
 def simulate(arguments: Namespace) -> None:
-    _make(arguments, lambda: simulated_set(arguments.seed, arguments.scans, Segmenter()))
+    _make(arguments, lambda: simulated_set(arguments.seed, arguments.scans, _clusters_and_pieces))
 
 
 def shapes(arguments: Namespace) -> None:
@@ -69,6 +73,23 @@ def split(arguments: Namespace) -> None:
 
 def info(arguments: Namespace) -> None:
     _describe(arguments.set, ObjectSet.load(arguments.set))
+
+
+def _clusters(points: np.ndarray) -> Cut:
+    """A raw scan with z up, as the node cuts it."""
+    segmentation = Segmenter()(points)
+    return Cut(members_by_id(segmentation.ids), segmentation.height)
+
+
+def _clusters_and_pieces(points: np.ndarray) -> Cut:
+    """With the pieces of clusters that the node also judges, to find people who stand beside something."""
+    cut = _clusters(points)
+    if not cut.clusters:
+        return cut
+    members = np.concatenate(cut.clusters)
+    packed = Clusters.pack([points[rows] for rows in cut.clusters])
+    pieces = propose(packed, np.array([0.0, 0.0, 1.0]), cut.height[members]).pieces
+    return cut._replace(clusters=[*cut.clusters, *pieces.clusters.unpack(members[pieces.index])])
 
 
 def _free(path: Path, overwrite: bool) -> Path:

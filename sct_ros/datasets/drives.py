@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from sct_ros.datasets.labels import MAJORITY
 from sct_ros.datasets.objects import ObjectSet
-from sct_ros.datasets.segmented import Example, Segment, cluster_members, ground_under, object_set, owning_box
+from sct_ros.datasets.segmented import Example, Segment, ground_under, object_set, owning_box
 from sct_ros.labels import BACKGROUND, STANDARD
 from sct_ros.storage import reading
 
@@ -90,12 +90,12 @@ def read_drive(path: Path) -> list[LabelledScan]:
 
 def _clusters(scan: LabelledScan, kept: np.ndarray, segment: Segment, group: str) -> Iterator[Example]:
     """The labelled clusters among the points `kept` of a scan."""
-    segmented = segment(scan.points[kept])
-    for members in cluster_members(segmented.ids):
+    cut = segment(scan.points[kept])
+    for members in cut.clusters:
         label, box = scan.truth(kept[members])
         if label is not None:
             points = scan.points[kept[members]]
-            yield Example(points, label, box, group, ground_under(points, segmented.height[members]))
+            yield Example(points, label, box, group, ground_under(points, cut.height[members]))
 
 
 def _sparser(rng: Generator, points: np.ndarray) -> np.ndarray:

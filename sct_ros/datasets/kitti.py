@@ -7,7 +7,7 @@ import numpy as np
 from tqdm import tqdm
 
 from sct_ros.datasets.objects import ObjectSet
-from sct_ros.datasets.segmented import Example, Segment, cluster_members, ground_under, object_set, owning_box
+from sct_ros.datasets.segmented import Example, Segment, ground_under, object_set, owning_box
 from sct_ros.errors import FileError
 from sct_ros.geometry.boxes import Box
 from sct_ros.geometry.cat import MIN_POINTS
@@ -54,10 +54,10 @@ class KittiScan:
                 yield Example(points, label, box, self.name, ground=box[2] - box[5] / 2)
 
     def clusters(self, segment: Segment) -> Iterator[Example]:
-        segmented = segment(self.points)
-        for members in cluster_members(segmented.ids):
+        cut = segment(self.points)
+        for members in cut.clusters:
             points = self.points[members]
-            ground = ground_under(points, segmented.height[members])
+            ground = ground_under(points, cut.height[members])
             owner, clear_of_boxes = owning_box(points, self.boxes)
             if owner is not None and self.labels[owner] in CLASSES:
                 yield Example(points, self.labels[owner], self.boxes[owner], self.name, ground)

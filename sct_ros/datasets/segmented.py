@@ -1,30 +1,26 @@
 """What importers need of a segmenter, which lies above them in the layers, and the object sets that they make."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from sct_ros.datasets.labels import MAJORITY
 from sct_ros.datasets.objects import ObjectSet
 from sct_ros.geometry.boxes import Box
-from sct_ros.geometry.cat import MIN_POINTS
 
 _BOX_MARGIN = 0.15  # metres; labelled boxes are tight, and leave out some of their object's points
 
 
-class Segmented(Protocol):
-    @property
-    def ids(self) -> np.ndarray:
-        """(n,): each point's cluster, or -1."""
+class Cut(NamedTuple):
+    """What a segmenter makes of a scan."""
 
-    @property
-    def height(self) -> np.ndarray:
-        """(n,): metres above the ground."""
+    clusters: Sequence[np.ndarray]  # for each, the rows of its points; two may share points
+    height: np.ndarray  # (n,): metres above the ground
 
 
-Segment = Callable[[np.ndarray], Segmented]  # takes (n, 3) points with z up; `scene.segmentation.Segmenter()` is one
+Segment = Callable[[np.ndarray], Cut]  # takes (n, 3) points with z up
 
 
 class Example(NamedTuple):
@@ -45,15 +41,6 @@ def object_set(examples: Sequence[Example]) -> ObjectSet:
 def ground_under(points: np.ndarray, heights: np.ndarray) -> float:
     """The z of the ground under (n, 3) points, whose heights above it are given."""
     return float(np.mean(points[:, 2] - heights))
-
-
-def cluster_members(ids: np.ndarray) -> Iterator[np.ndarray]:
-    """The rows of the points of each cluster that is large enough to judge."""
-    clustered = np.flatnonzero(ids >= 0)
-    clustered = clustered[np.argsort(ids[clustered], kind="stable")]
-    for members in np.split(clustered, np.flatnonzero(np.diff(ids[clustered])) + 1):
-        if len(members) >= MIN_POINTS:
-            yield members
 
 
 def owning_box(points: np.ndarray, boxes: np.ndarray) -> tuple[int | None, bool]:

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from tqdm import tqdm
 
 from sct_ros.datasets.objects import ObjectSet
-from sct_ros.datasets.segmented import Example, Segment, ground_under, object_set
+from sct_ros.datasets.segmented import Cut, Example, Segment, ground_under, object_set
 from sct_ros.labels import BACKGROUND
 from sct_ros.simulation.lidar import Returns, Scanner, Sensor, merge, random_sensor
 from sct_ros.simulation.mesh import PARTS
@@ -26,7 +26,7 @@ _MOST_BACKGROUND = 70  # clusters of one scan
 def simulated_set(seed: int, scans: int, segment: Segment | None = None) -> ObjectSet:
     """Labelled clusters of random worlds, as random sensors see them.
 
-    Half of the scans are cut by `segment`, if it is given. The others are cut as users' segmenters do:
+    Most scans are cut by `segment`, if it is given. The others are cut as users' segmenters do:
     by Euclidean clustering, or into whole objects.
     """
     rng = np.random.default_rng(seed)
@@ -34,11 +34,11 @@ def simulated_set(seed: int, scans: int, segment: Segment | None = None) -> Obje
     parts = []
     progress = tqdm(_scans(seed, scans), total=scans, unit="scan", disable=None)
     for index, (world, sensor, returns) in enumerate(progress):
-        ids, heights = _cut(rng, world, sensor, returns, segment)
+        cut = _cut(rng, world, sensor, returns, segment)
         group = f"street-{seed}-{index // _SCANS_PER_WORLD}"
-        for item in _worth_keeping(rng, list(labelled(world, returns, ids))):
+        for item in _worth_keeping(rng, list(labelled(world, returns, cut.clusters))):
             kept = rng.permutation(len(item.points))[:_MOST_POINTS]
-            ground = ground_under(item.points, heights[item.members])
+            ground = ground_under(item.points, cut.height[item.members])
             examples.append(Example(item.points[kept].astype(np.float32), item.label, item.box, group, ground))
             parts.append(item.parts[kept])
     return replace(object_set(examples), parts=np.concatenate(parts), part_names=PARTS)
@@ -61,19 +61,15 @@ def _scans(seed: int, count: int) -> Iterator[tuple[World, Sensor, Returns]]:
             yield world, sensor, returns
 
 
-def _cut(
-    rng: Generator, world: World, sensor: Sensor, returns: Returns, segment: Segment | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each point's cluster id, and its height above the ground."""
-    if segment is not None and rng.random() < 0.5:
-        segmented = segment(returns.points)
-        return segmented.ids, segmented.height
+def _cut(rng: Generator, world: World, sensor: Sensor, returns: Returns, segment: Segment | None) -> Cut:
+    if segment is not None and rng.random() < 0.6:
+        return segment(returns.points)
     places = returns.points + returns.origin
     heights = places[:, 2] - world.terrain.height(places)
-    if rng.random() < 0.55:
-        return cut_by_object(rng, world, returns), heights
+    if rng.random() < 0.6:
+        return Cut(cut_by_object(rng, world, returns), heights)
     tolerance = rng.uniform(0.35, 0.7) if sensor.spacing < 0.015 else rng.uniform(0.45, 1.0)
-    return cut_by_distance(world, returns, tolerance, ground_band=rng.uniform(0.06, 0.3)), heights
+    return Cut(cut_by_distance(world, returns, tolerance, ground_band=rng.uniform(0.06, 0.3)), heights)
 
 
 def _worth_keeping(rng: Generator, clusters: list[Simulated]) -> list[Simulated]:

@@ -1,6 +1,6 @@
 """Labelled clusters from simulated scans, and two ways to cut a scan that use the simulator's truth."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -37,18 +37,14 @@ def segmented_street(seed: int, reach: float) -> list[Simulated]:
     return list(labelled(street, returns, cut_by_distance(street, returns)))
 
 
-def labelled(world: World, returns: Returns, ids: np.ndarray) -> Iterator[Simulated]:
-    """The clusters that `ids` makes of a scan, but for those that mix a road user with something else.
+def labelled(world: World, returns: Returns, clusters: Iterable[np.ndarray]) -> Iterator[Simulated]:
+    """The `clusters` of a scan, each the rows of its points, but for those that mix a road user with something else.
 
     Several people in one cluster are a pedestrian, with the box of the one who has the most points.
     """
     labels = np.array(world.labels)
     boxes = world.boxes - np.r_[returns.origin, 0, 0, 0, 0]
-    clustered = np.flatnonzero(ids >= 0)
-    clustered = clustered[np.argsort(ids[clustered], kind="stable")]
-    for members in np.split(clustered, np.flatnonzero(np.diff(ids[clustered])) + 1):
-        if len(members) < MIN_POINTS:
-            continue
+    for members in clusters:
         instances = returns.instances[members]
         shares = np.bincount(instances, minlength=len(labels)) / len(members) * (labels != BACKGROUND)
         points = returns.points[members]
@@ -62,8 +58,10 @@ def labelled(world: World, returns: Returns, ids: np.ndarray) -> Iterator[Simula
             yield Simulated(points, BACKGROUND, boxes[GROUND], np.zeros_like(parts), members)
 
 
-def cut_by_distance(world: World, returns: Returns, tolerance: float = 0.5, ground_band: float = 0.15) -> np.ndarray:
-    """A cluster id for each point, as a ground filter and Euclidean clustering give it; -1 for the ground.
+def cut_by_distance(
+    world: World, returns: Returns, tolerance: float = 0.5, ground_band: float = 0.15
+) -> list[np.ndarray]:
+    """The rows of each cluster that a ground filter and Euclidean clustering give.
 
     Points within `ground_band` metres of the true ground are removed, and steps under `tolerance` link the rest.
     """
@@ -75,10 +73,10 @@ def cut_by_distance(world: World, returns: Returns, tolerance: float = 0.5, grou
     graph = coo_matrix((np.ones(len(links), bool), tuple(links.T)), shape=(len(first), len(first)))
     ids = np.full(len(places), -1)
     ids[standing] = connected_components(graph, directed=False)[1][voxel]
-    return ids
+    return members_by_id(ids)
 
 
-def cut_by_object(rng: Generator, world: World, returns: Returns) -> np.ndarray:
+def cut_by_object(rng: Generator, world: World, returns: Returns) -> list[np.ndarray]:
     """Each object in one piece, as a learned segmenter or a labelled box cuts it; some with the ground under them."""
     ids = np.where(returns.instances == GROUND, -1, returns.instances)
     ground = np.flatnonzero(ids < 0)
@@ -93,4 +91,12 @@ def cut_by_object(rng: Generator, world: World, returns: Returns) -> np.ndarray:
             near = np.flatnonzero(np.abs(ground_x - box[0]) < box[3] + box[4])
             inside = Box.from_yaw(box).contains(places[near], margin=np.array([0, 0, np.inf]))
             ids[ground[near[inside]]] = instance
-    return ids
+    return members_by_id(ids)
+
+
+def members_by_id(ids: np.ndarray) -> list[np.ndarray]:
+    """The rows of each cluster that is large enough to judge. Points with the id -1 are in none."""
+    clustered = np.flatnonzero(ids >= 0)
+    clustered = clustered[np.argsort(ids[clustered], kind="stable")]
+    clusters = np.split(clustered, np.flatnonzero(np.diff(ids[clustered])) + 1)
+    return [members for members in clusters if len(members) >= MIN_POINTS]

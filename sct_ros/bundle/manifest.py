@@ -110,6 +110,14 @@ class Architecture(Settings, frozen=True):
         return [[name in self.parts.get(label, (BACKGROUND,)) for name in self.part_names] for label in self.labels]
 
 
+class PoseCalibration(Settings, frozen=True):
+    """How far one class's poses can be trusted. The fields are those of `Calibration`."""
+
+    full_trust: float
+    spread_scale: float
+    center_scale: float
+
+
 class Calibration(Settings, frozen=True):
     """Fitted on validation data after training. With the defaults, no orientation is trusted."""
 
@@ -125,6 +133,11 @@ class Calibration(Settings, frozen=True):
     max_extent: dict[str, tuple[float, float]] = {}
     # The classes that were never trained with boxes. They get a box round their points, and no trusted orientation.
     unboxed: tuple[str, ...] = ()
+    # In a fine-tuned model: the classes that keep the calibration of the model that it started from.
+    inherited: dict[str, PoseCalibration] = {}
+
+    def of_pose(self, label: str) -> PoseCalibration:
+        return self.inherited.get(label, PoseCalibration(self.full_trust, self.spread_scale, self.center_scale))
 
 
 class Manifest(Settings, frozen=True):

@@ -21,5 +21,5 @@ def reproduce(arguments: Namespace) -> None:
         from sct_ros.papers.runs import Runs
     runs = Runs(table, budget, arguments.data, arguments.out)
     for line in runs.lines({name: table.rows[name] for name in picked}):
-        if runs.team.leads:
+        if runs.processes.is_leader:
             print(line, flush=True)

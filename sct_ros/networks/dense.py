@@ -4,16 +4,18 @@ import functools
 import itertools
 from collections import OrderedDict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from sct_ros.bundle.manifest import Architecture
-from sct_ros.networks.layers import Heads, Mixable, pool
+from sct_ros.networks.layers import Encoding, Heads, pool
 from sct_ros.networks.neighbours import group, nearest
+from sct_ros.networks.precision import MixedPrecision, allow_fp16
 
-LEAKY = 0.2  # DGCNN's slope
+LEAKY = 0.2  # the slope of DGCNN's leaky ReLU
 
 
 class Dense(nn.Module):
@@ -21,39 +23,37 @@ class Dense(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, slope: float = 0.0) -> None:
         super().__init__()
-        self.linear, self.norm = nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs)
+        self.linear = nn.Linear(inputs, outputs, bias=False)
+        self.norm = nn.BatchNorm1d(outputs)
         self.activate = nn.LeakyReLU(slope, inplace=True) if slope else nn.ReLU(inplace=True)
 
     def forward(self, values: Tensor) -> Tensor:
-        return (
-            self.finish(self.linear(values))
-            if self.training
-            else self.activate(functional.linear(values, *self.folded()))
-        )
+        if self.training:
+            return self.normalise_and_activate(self.linear(values))
+        return self.activate(functional.linear(values, *self.folded()))
 
-    def finish(self, linear: Tensor) -> Tensor:
+    def normalise_and_activate(self, linear: Tensor) -> Tensor:
         return self.activate(self.norm(linear.flatten(0, -2))).view_as(linear)
 
     def folded(self) -> tuple[Tensor, Tensor]:
-        """The weight and bias that do the work of both layers at inference."""
-        mean, variance = self.norm.running_mean, self.norm.running_var
-        assert mean is not None
-        assert variance is not None
-        scale = self.norm.weight / (variance + self.norm.eps).sqrt()
-        return self.linear.weight * scale[:, None], self.norm.bias - mean * scale
+        """The weight and bias that do the work of the linear layer and the normalisation at inference."""
+        assert self.norm.running_mean is not None
+        assert self.norm.running_var is not None
+        scale = self.norm.weight / (self.norm.running_var + self.norm.eps).sqrt()
+        return self.linear.weight * scale[:, None], self.norm.bias - self.norm.running_mean * scale
 
 
 class Mlp(nn.Sequential):
-    """`dropout` follows each layer."""
+    """`Dense` layers of these widths, each followed by `dropout`. They may run in float16."""
 
     def __init__(self, inputs: int, widths: Sequence[int], slope: float = 0.0, dropout: float = 0.0) -> None:
         layers = OrderedDict[str, nn.Module]()
         for depth, (before, after) in enumerate(itertools.pairwise([inputs, *widths])):
-            layers[f"dense{depth}"] = Dense(before, after, slope)
+            layers[f"dense{depth}"] = allow_fp16(Dense(before, after, slope))
             if dropout:
                 layers[f"dropout{depth}"] = nn.Dropout(dropout)
         super().__init__(layers)
-        self.outputs = [inputs, *widths][-1]
+        self.outputs = widths[-1] if widths else inputs
 
 
 def pool_groups(grouped: Tensor) -> Tensor:
@@ -61,9 +61,10 @@ def pool_groups(grouped: Tensor) -> Tensor:
     return pool(grouped.flatten(0, 1)).reshape(-1, grouped.shape[1], int(grouped.shape[3]))
 
 
-def beside(points: Tensor, *shared: Tensor) -> Tensor:
-    """Each point's channels, followed by those of its cluster."""
-    return torch.cat([points, *(row[:, None].expand(-1, points.shape[1], -1).to(points.dtype) for row in shared)], 2)
+def append_global(points: Tensor, *shared: Tensor) -> Tensor:
+    """Each point's channels, followed by the (batch, channels) rows of its cluster."""
+    repeated = [row[:, None].expand(-1, points.shape[1], -1).to(points.dtype) for row in shared]
+    return torch.cat([points, *repeated], 2)
 
 
 class EdgeConv(nn.Module):
@@ -75,64 +76,83 @@ class EdgeConv(nn.Module):
 
     def __init__(self, inputs: int, widths: Sequence[int], neighbours: int) -> None:
         super().__init__()
-        self.inputs, self.neighbours = inputs, neighbours
-        self.first, self.rest = Dense(2 * inputs, widths[0], LEAKY), Mlp(widths[0], widths[1:], LEAKY)
+        self.inputs = inputs
+        self.neighbours = neighbours
+        self.first = Dense(2 * inputs, widths[0], LEAKY)
+        self.rest = Mlp(widths[0], widths[1:], LEAKY)
 
     def forward(self, points: Tensor) -> Tensor:
-        index = nearest(points, points, self.neighbours)[0]
+        """From (batch, points, inputs) to (batch, points, the last width)."""
+        index = nearest(points, points, self.neighbours).indices
         weight, bias = (self.first.linear.weight, None) if self.training else self.first.folded()
-        theirs = functional.linear(points, weight[:, : self.inputs])
-        own = functional.linear(points, weight[:, self.inputs :] - weight[:, : self.inputs], bias)
+        neighbour_term = functional.linear(points, weight[:, : self.inputs])
+        own_term = functional.linear(points, weight[:, self.inputs :] - weight[:, : self.inputs], bias)
         if self.training or len(self.rest):
-            edges = group(theirs, index) + own[:, :, None]
-            return pool_groups(self.rest(self.first.finish(edges) if self.training else self.first.activate(edges)))
+            edges = group(neighbour_term, index) + own_term[:, :, None]
+            activated = self.first.normalise_and_activate(edges) if self.training else self.first.activate(edges)
+            return pool_groups(self.rest(activated))
         # One neighbour at a time stays in the cache.
-        columns = (group(theirs, index[:, :, rank]) for rank in range(self.neighbours))
-        return self.first.activate(functools.reduce(torch.maximum, columns) + own)
+        by_rank = (group(neighbour_term, index[:, :, rank]) for rank in range(self.neighbours))
+        return self.first.activate(functools.reduce(torch.maximum, by_rank) + own_term)
+
+
+class EdgeFeatures(NamedTuple):
+    stacked: Tensor  # (batch, points, `EdgeStack.outputs`): the outputs of all stages, side by side
+    wide: Tensor  # (batch, points, wide): one more layer on those
 
 
 class EdgeStack(nn.Module):
-    """EdgeConvs in a row. It gives what they all found, side by side, and a wide layer on that."""
+    """EdgeConvs in a row, with the widths in `stages`, and a layer of `wide` channels on all their outputs."""
 
     def __init__(self, inputs: int, stages: Sequence[Sequence[int]], wide: int, neighbours: int) -> None:
         super().__init__()
-        ends = [widths[-1] for widths in stages]
-        self.stages = nn.ModuleList(EdgeConv(*pair, neighbours) for pair in zip([inputs, *ends], stages, strict=False))
-        self.outputs, self.wide = sum(ends), Mlp(sum(ends), [wide], LEAKY)
+        stage_outputs = [widths[-1] for widths in stages]
+        stage_inputs = [inputs, *stage_outputs[:-1]]
+        self.stages = nn.ModuleList(
+            EdgeConv(channels, widths, neighbours) for channels, widths in zip(stage_inputs, stages, strict=True)
+        )
+        self.outputs = sum(stage_outputs)
+        self.wide = Mlp(self.outputs, [wide], LEAKY)
 
-    def forward(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        found = torch.cat(list(itertools.accumulate(self.stages, lambda x, stage: stage(x), initial=points))[1:], 2)
-        return found, self.wide(found)
+    def forward(self, points: Tensor) -> EdgeFeatures:
+        outputs = []
+        for stage in self.stages:
+            points = stage(points)
+            outputs.append(points)
+        stacked = torch.cat(outputs, 2)
+        return EdgeFeatures(stacked, self.wide(stacked))
 
 
-class Regressor(Mixable):
-    """The PointNet inside a T-Net and inside the published Frame Alignment. It is called like a `Look`."""
+class Regressor(MixedPrecision):
+    """The PointNet inside a T-Net and inside the published Frame Alignment."""
 
-    def __init__(self, architecture: Architecture, inputs: int, **outputs: int) -> None:
+    def __init__(self, architecture: Architecture, inputs: int, heads: dict[str, int]) -> None:
         super().__init__()
         self.shared = Mlp(inputs, architecture.scaled(64, 128, 1024))
         self.head = Mlp(self.shared.outputs, architecture.scaled(512, 256))
-        self.heads = Heads(self.head.outputs, **outputs)
+        self.heads = Heads(self.head.outputs, heads)
 
-    def forward(self, points: Tensor, *_: Tensor) -> tuple[dict[str, Tensor], Tensor]:
-        with self.mixed_precision(points):
+    def forward(self, points: Tensor, features: Tensor | None = None) -> Encoding:
+        """It ignores `features`, which it takes so that it can be called like a `LightPointNet`."""
+        with self.autocast(points):
             state = self.head(pool(self.shared(points)))
-        return self.heads(state), state
+        return Encoding(self.heads(state), state)
 
 
 class TNet(nn.Module):
-    """A square matrix for each cluster, which starts near the identity."""
+    """From (batch, points, size) to a (batch, size, size) matrix, which starts near the identity."""
 
     def __init__(self, architecture: Architecture, size: int) -> None:
         super().__init__()
-        self.size, self.regression = size, Regressor(architecture, size, matrix=size * size)
+        self.size = size
+        self.regression = Regressor(architecture, size, {"matrix": size * size})
 
     def forward(self, points: Tensor) -> Tensor:
-        matrix = self.regression(points)[0]["matrix"].reshape(-1, self.size, self.size)
+        matrix = self.regression(points).outputs["matrix"].reshape(-1, self.size, self.size)
         return matrix + torch.eye(self.size, device=points.device)
 
 
-def skewness(matrix: Tensor) -> Tensor:
-    """PointNet's regulariser: how far each matrix is from an orthogonal one."""
+def orthogonality_loss(matrix: Tensor) -> Tensor:
+    """PointNet's regulariser: how far each of the (batch, size, size) matrices is from an orthogonal one."""
     identity = torch.eye(matrix.shape[1], device=matrix.device)
     return (matrix @ matrix.transpose(1, 2) - identity).square().sum((1, 2)) / 2

@@ -1,32 +1,44 @@
 """Weights and ONNX graphs, to and from the networks."""
 
+import copy
 import io
+import json
+import re
 import warnings
 
 import onnx
 import safetensors.torch
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from sct_ros.bundle.archive import Bundle, Tensors
+from sct_ros.bundle.archive import FP16_NODES, Bundle, Tensors
 from sct_ros.errors import FileError
+from sct_ros.networks.migration import upgrade_weights
 from sct_ros.networks.model import build
+from sct_ros.networks.precision import allows_fp16
 
 OPSET = 17
 
+_KEPT_WHOLE = ("running_var", "num_batches_tracked")  # these statistics may pass what float16 holds
+
 
 def save_weights(model: nn.Module) -> bytes:
-    """In float16, which halves a bundle. Export from `load_weights` of these, so that graphs and weights agree."""
+    """Safetensors in float16, which halves a bundle.
+
+    Export from `load_weights` of these, so that a bundle's graphs and weights agree.
+    """
     state = {name: tensor.cpu() for name, tensor in model.state_dict().items()}
-    statistics = ("running_var", "num_batches_tracked")  # these may pass what float16 holds
-    return safetensors.torch.save({name: t if name.endswith(statistics) else t.half() for name, t in state.items()})
+    halved = {name: tensor if name.endswith(_KEPT_WHOLE) else tensor.half() for name, tensor in state.items()}
+    return safetensors.torch.save(halved)
 
 
-def load_weights(weights: bytes) -> dict[str, torch.Tensor]:
-    return {name: tensor.float() for name, tensor in safetensors.torch.load(weights).items()}
+def load_weights(weights: bytes) -> dict[str, Tensor]:
+    """A float32 state dict from a bundle's weights."""
+    return upgrade_weights({name: tensor.float() for name, tensor in safetensors.torch.load(weights).items()})
 
 
 def from_bundle(bundle: Bundle) -> nn.ModuleDict:
+    """The bundle's networks, ready for inference."""
     model = build(bundle.manifest.architecture)
     try:
         model.load_state_dict(load_weights(bundle.weights))
@@ -36,14 +48,32 @@ def from_bundle(bundle: Bundle) -> nn.ModuleDict:
 
 
 def to_onnx(network: nn.Module, inputs: Tensors) -> bytes:
-    """A graph whose batch and point axes are dynamic."""
+    """A graph whose batch and point axes are dynamic, traced on the example `inputs`.
+
+    Its metadata lists the nodes of the layers that `allow_fp16` has marked.
+    """
+    model = _trace(_with_fp16_scopes(network).eval(), inputs)
+    used = {value.name for value in model.graph.input}
+    for name, example in inputs.items():
+        if name not in used:  # the exporter drops it, but back ends bind every input
+            shape = ["batch", *example.shape[1:]]
+            model.graph.input.append(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape))
+    marked = [node.name for node in model.graph.node if _Fp16Scope.holds(node)]
+    onnx.helper.set_model_props(model, {FP16_NODES: json.dumps(marked)})
+    onnx.checker.check_model(model)
+    assert [(entry.domain, entry.version) for entry in model.opset_import] == [("", OPSET)]
+    return bytes(model.SerializeToString())
+
+
+def _trace(network: nn.Module, inputs: Tensors) -> onnx.ModelProto:
     example = tuple(torch.tensor(array[:3]) for array in inputs.values())
     graph = io.BytesIO()
     with torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the tracing exporter is deprecated, but it alone writes opset 17 directly
-        outputs = network.eval()(*example)
+        outputs = network(*example)
         axes = {name: {0: "batch"} for name in [*inputs, *outputs]}
-        for name in ("points", *(name for name, value in outputs.items() if value.ndim == 3 and name != "rotation")):
+        per_point = [name for name, value in outputs.items() if value.ndim == 3 and name != "rotation"]
+        for name in ("points", *per_point):
             axes[name][1] = "count"
         torch.onnx.export(
             network,
@@ -55,10 +85,30 @@ def to_onnx(network: nn.Module, inputs: Tensors) -> bytes:
             opset_version=OPSET,
             dynamo=False,
         )
-    model = onnx.load_from_string(graph.getvalue())
-    for name in [name for name in inputs if name not in {value.name for value in model.graph.input}]:
-        shape = ["batch", *inputs[name].shape[1:]]  # the exporter drops what is unused, but back ends bind them all
-        model.graph.input.append(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape))
-    onnx.checker.check_model(model)
-    assert [(entry.domain, entry.version) for entry in model.opset_import] == [("", OPSET)]
-    return bytes(model.SerializeToString())
+    return onnx.load_from_string(graph.getvalue())
+
+
+class _Fp16Scope(nn.Module):
+    """Wraps a marked layer. The exporter names nodes by the modules that they lie in, so this shows in their names."""
+
+    def __init__(self, layer: nn.Module) -> None:
+        super().__init__()
+        self.fp16 = layer
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return self.fp16(*inputs)
+
+    @staticmethod
+    def holds(node: onnx.NodeProto) -> bool:
+        """Whether a node may run in float16. The scope of a layer's later calls is numbered."""
+        return bool(re.search(r"/fp16(_\d+)?/", node.name)) and node.op_type != "LayerNormalization"
+
+
+def _with_fp16_scopes(network: nn.Module) -> nn.Module:
+    """A copy in which every marked layer is wrapped."""
+    network = copy.deepcopy(network)
+    for parent in list(network.modules()):
+        for name, child in list(parent.named_children()):
+            if allows_fp16(child):
+                setattr(parent, name, _Fp16Scope(child))
+    return network

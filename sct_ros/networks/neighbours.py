@@ -3,47 +3,64 @@
 Points are (batch, points, channels). Indices count through the whole batch, so that a group is one Gather.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
-from sct_ros.networks.layers import full_precision
+from sct_ros.networks.precision import full_precision
 
-NEIGHBOURS = 20
+NEIGHBOURS = 20  # DGCNN's k
 
 
-def closeness(queries: Tensor, points: Tensor) -> Tensor:
-    """Minus the squared distances, (batch, queries, points), by one matrix product."""
+class Neighbours(NamedTuple):
+    """Both are (batch, queries, neighbours), with the nearest first."""
+
+    indices: Tensor
+    squared_distance: Tensor
+
+
+def negative_squared_distances(queries: Tensor, points: Tensor) -> Tensor:
+    """(batch, queries, points), by one matrix product."""
     with full_precision(points):
-        queries, points = queries.float(), points.float()
-        own, other = ((x * x).sum(2, keepdim=True) for x in (queries, points))
-        left = torch.cat([2 * queries, -own, -torch.ones_like(own)], 2)
-        return left @ torch.cat([points, torch.ones_like(other), other], 2).transpose(1, 2)
+        queries = queries.float()
+        points = points.float()
+        query_norms = (queries * queries).sum(2, keepdim=True)
+        point_norms = (points * points).sum(2, keepdim=True)
+        left = torch.cat([2 * queries, -query_norms, -torch.ones_like(query_norms)], 2)
+        right = torch.cat([points, torch.ones_like(point_norms), point_norms], 2)
+        return left @ right.transpose(1, 2)
 
 
-def nearest(queries: Tensor, points: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """The indices of each query's neighbours, nearest first, and their squared distances."""
-    near, index = closeness(queries.detach(), points.detach()).topk(count, 2)
-    return through_batch(index, points), -near
+def nearest(queries: Tensor, points: Tensor, count: int) -> Neighbours:
+    """The `count` nearest points to each query."""
+    negated, index = negative_squared_distances(queries.detach(), points.detach()).topk(count, 2)
+    return Neighbours(batch_index(index, points), -negated)
 
 
-def through_batch(index: Tensor, points: Tensor) -> Tensor:
+def batch_index(index: Tensor, points: Tensor) -> Tensor:
+    """From (batch, queries, neighbours) indices within each cluster to indices that count through the batch."""
     return index + (torch.arange(points.shape[0], device=points.device) * points.shape[1])[:, None, None]
 
 
-def within(queries: Tensor, points: Tensor, count: int, reach: Tensor) -> Tensor:
-    """A ball query. It keeps the nearest, so the points' order does not matter; the very nearest fills the rest."""
-    index, squared = nearest(queries, points, count)
-    return torch.where(squared <= reach * reach, index, index[:, :, :1])
+def ball_query(queries: Tensor, points: Tensor, count: int, radius: Tensor) -> Tensor:
+    """(batch, queries, count) indices of points within `radius`.
+
+    It keeps the nearest, so the points' order does not matter. The very nearest fills the places that are left.
+    """
+    index, squared_distance = nearest(queries, points, count)
+    return torch.where(squared_distance <= radius * radius, index, index[:, :, :1])
 
 
 def group(values: Tensor, index: Tensor) -> Tensor:
-    """The values at each index, with the channels last."""
+    """The (batch, points, channels) values at each index, as (*index.shape, channels)."""
     channels = int(values.shape[2])
     return values.reshape(-1, channels).index_select(0, index.flatten()).reshape(*index.shape, channels)
 
 
 def interpolate(queries: Tensor, points: Tensor, values: Tensor, count: int) -> Tensor:
-    """The values of the nearest points, weighted by inverse squared distance."""
-    index, squared = nearest(queries, points, count)
-    weights = (squared.clamp_min(0) + 1e-4).reciprocal()
-    return (group(values, index) * (weights / weights.sum(2, keepdim=True))[..., None].to(values.dtype)).sum(2)
+    """(batch, queries, channels): the values of the `count` nearest points, weighted by inverse squared distance."""
+    index, squared_distance = nearest(queries, points, count)
+    weights = (squared_distance.clamp_min(0) + 1e-4).reciprocal()
+    weights = weights / weights.sum(2, keepdim=True)
+    return (group(values, index) * weights[..., None].to(values.dtype)).sum(2)

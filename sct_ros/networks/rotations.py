@@ -1,4 +1,4 @@
-"""Rotations in PyTorch, in operators that ONNX and TensorRT have.
+"""Rotations in PyTorch, in operators that ONNX and TensorRT have. Vectors are (batch, 3), rotations (batch, 3, 3).
 
 The forward pass makes no tensor from a Python list: that copy cannot be recorded in a CUDA graph.
 """
@@ -38,27 +38,30 @@ def from_vector(vectors: Tensor) -> Tensor:
 
 
 def to_vector(rotations: Tensor) -> Tensor:
-    twisted = rotations - rotations.transpose(1, 2)
+    """The inverse of `from_vector`, for rotations of up to 120°."""
+    antisymmetric = rotations - rotations.transpose(1, 2)
     trace = rotations.diagonal(dim1=1, dim2=2).sum(1, keepdim=True)
-    return 2 * twisted[:, [2, 0, 1], [1, 2, 0]] / (1 + trace).clamp_min(1)
+    return 2 * antisymmetric[:, [2, 0, 1], [1, 2, 0]] / (1 + trace).clamp_min(1)
 
 
 def about(axis: int, angles: Tensor) -> Tensor:
+    """Rotations about x, y or z (0, 1 or 2) by (batch,) radians."""
     identity = torch.eye(3, device=angles.device)
-    generator, angles = skew(identity[axis : axis + 1]), angles[:, None, None]
+    generator = skew(identity[axis : axis + 1])
+    angles = angles[:, None, None]
     return identity + angles.sin() * generator + (1 - angles.cos()) * (generator @ generator)
 
 
 def quarter_turns(upright: bool) -> Tensor:
     """The 24 rotations of a cube, or the 4 that keep z. The identity is first."""
-    every = [
+    signed_permutations = [
         torch.eye(3)[:, list(order)] * torch.tensor(signs)
         for order in itertools.permutations(range(3))
         for signs in itertools.product((1, -1), repeat=3)
     ]
-    return torch.stack([turn for turn in every if turn.det() > 0 and (turn[2, 2] > 0 or not upright)])
+    return torch.stack([turn for turn in signed_permutations if turn.det() > 0 and (turn[2, 2] > 0 or not upright)])
 
 
-def choose(logits: Tensor) -> Tensor:
-    """A one-hot row for the largest logit."""
+def one_hot_max(logits: Tensor) -> Tensor:
+    """For (batch, choices) logits, rows that are 1 at the largest and 0 elsewhere."""
     return (logits.argmax(1, keepdim=True) == torch.arange(logits.shape[1], device=logits.device)).float()

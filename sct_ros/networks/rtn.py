@@ -7,76 +7,99 @@ from torch import Tensor
 from torch.nn import functional
 
 from sct_ros.bundle.manifest import Architecture
-from sct_ros.networks.aligners import Aligned, Aligner, Pose
+from sct_ros.networks.aligners import Aligner, Alignment, TruePose
 from sct_ros.networks.dense import LEAKY, EdgeStack, Mlp
-from sct_ros.networks.layers import Heads, Mixable, pool
-from sct_ros.networks.neighbours import NEIGHBOURS, group, nearest, through_batch
-from sct_ros.networks.rotations import about, choose
+from sct_ros.networks.descriptors import Sample
+from sct_ros.networks.layers import Heads, pool
+from sct_ros.networks.neighbours import NEIGHBOURS, batch_index, group, nearest
+from sct_ros.networks.precision import MixedPrecision
+from sct_ros.networks.rotations import about, one_hot_max
 
-_GOLDEN = (math.sqrt(5) - 1) / 2
+_GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
+_LABEL_SMOOTHING = 0.2
 
 
 def grid(interval: int, upright: bool = False) -> Tensor:
-    """Equation 1: a spin about z, then a cell of the sphere by y and z. Each pole is one cell."""
+    """(cells, 3, 3), `interval` degrees apart. Equation 1: a spin about z, then a direction by y and z.
+
+    Each pole is one direction. An upright grid has only the spins.
+    """
     circle = range(0, 360, interval)
-    cells = [(0, 0), *((beta, gamma) for beta in range(interval, 180, interval) for gamma in circle), (180, 0)]
-    angles = torch.tensor([(spin, *cell) for cell in cells[: 1 if upright else None] for spin in circle])
+    between_poles = [(beta, gamma) for beta in range(interval, 180, interval) for gamma in circle]
+    directions = [(0, 0)] if upright else [(0, 0), *between_poles, (180, 0)]
+    angles = torch.tensor([(spin, *direction) for direction in directions for spin in circle])
     alpha, beta, gamma = angles.deg2rad().T
     return about(2, gamma) @ about(1, beta) @ about(2, alpha)
 
 
 def curvature(points: Tensor, neighbours: int = 8) -> Tensor:
-    """The least eigenvalue of each neighbourhood's covariance over their sum, in closed form: ONNX has no `eigh`."""
-    offsets = group(points, nearest(points, points, neighbours)[0]) - points[:, :, None]
+    """(batch, points): the least eigenvalue of each neighbourhood's covariance, over the sum of all three.
+
+    It is in closed form, since ONNX has no `eigh`.
+    """
+    offsets = group(points, nearest(points, points, neighbours).indices) - points[:, :, None]
     offsets = offsets - offsets.mean(2, keepdim=True)
     trace = offsets.square().sum((2, 3), keepdim=True)
     traceless = (offsets.transpose(2, 3) @ offsets) / (trace + 1e-12) - torch.eye(3, device=points.device) / 3
     spread = (traceless.square().sum((2, 3)) / 6 + 1e-12).sqrt()
     cosine = ((traceless @ traceless) * traceless).sum((2, 3)) / (6 * spread**3 + 1e-12)
-    return (1 / 3 + 2 * spread * ((cosine.clamp(-1, 1).acos() + 2 * math.pi) / 3).cos()) * (trace[..., 0, 0] > 1e-10)
+    least = 1 / 3 + 2 * spread * ((cosine.clamp(-1, 1).acos() + 2 * math.pi) / 3).cos()
+    return least * (trace[..., 0, 0] > 1e-10)
 
 
 def key_points(points: Tensor, count: int, random: bool) -> Tensor:
-    """Drawn without replacement, in proportion to curvature. Unless `random`, a fixed sequence stands in for chance."""
+    """(batch, count, 3), drawn without replacement in proportion to curvature.
+
+    Unless `random`, a fixed low-discrepancy sequence takes the place of the random numbers.
+    """
     weights = curvature(points).clamp_min(1e-3)
-    steps = (torch.arange(points.shape[1], device=points.device) + 1) * _GOLDEN
-    chance = torch.rand_like(weights) if random else steps - steps.floor()
-    index = ((chance + 1e-9).log() / weights)[:, None].topk(count, 2)[1]
-    return group(points, through_batch(index, points)[:, 0])
+    steps = (torch.arange(points.shape[1], device=points.device) + 1) * _GOLDEN_RATIO
+    uniform = torch.rand_like(weights) if random else steps - steps.floor()
+    index = ((uniform + 1e-9).log() / weights)[:, None].topk(count, 2).indices
+    return group(points, batch_index(index, points)[:, 0])
 
 
-class Rtn(Aligner, Mixable):
+class Rtn(Aligner, MixedPrecision):
     """Its label is the cell nearest to the rotation that training gave the shape. No other gradient reaches it."""
 
-    cells: Tensor
+    cells: Tensor  # (cells, 9): the grid's rotations
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__(architecture)
-        scaled, least = architecture.scaled, architecture.sizes[0]
+        scaled = architecture.scaled
+        sample_size = architecture.sizes[0]
         self.register_buffer("cells", grid(architecture.rtn.interval, self.upright).flatten(1), persistent=False)
-        self.branches, self.keys, found = architecture.rtn.branches, least // 5, 0
-        if self.branches != "global":
+        self.has_local = architecture.rtn.branches != "global"
+        self.has_global = architecture.rtn.branches != "local"
+        self.key_count = sample_size // 5
+        channels = 0
+        if self.has_local:
             *widths, wide = scaled(64, 64, 64, 128, 1024)
-            self.local = EdgeStack(3, [[width] for width in widths], wide, min(NEIGHBOURS, least))
+            self.local = EdgeStack(3, [[width] for width in widths], wide, min(NEIGHBOURS, sample_size))
             self.local_head = Mlp(wide, scaled(512), LEAKY)
-            found += self.local_head.outputs
-        if self.branches != "local":
+            channels += self.local_head.outputs
+        if self.has_global:
             self.shared = Mlp(3, scaled(256, 512, 1024), LEAKY)
             self.global_head = Mlp(self.shared.outputs, scaled(256), LEAKY)
-            found += self.global_head.outputs
-        self.head = Mlp(found, scaled(512, 256), LEAKY)
-        self.heads = Heads(self.head.outputs, cell=len(self.cells))
+            channels += self.global_head.outputs
+        self.head = Mlp(channels, scaled(512, 256), LEAKY)
+        self.heads = Heads(self.head.outputs, {"cell": len(self.cells)})
 
-    def forward(self, points: Tensor, described: Tensor | None, features: Tensor) -> Aligned:
-        keys = None if self.branches == "local" else key_points(points, self.keys, self.training)
-        with self.mixed_precision(points):
-            found = [] if keys is None else [self.global_head(pool(self.shared(keys)))]
-            if self.branches != "global":
-                found.append(self.local_head(pool(self.local(points)[1])))
-            state = self.head(torch.cat(found, 1))
-        raw = self.heads(state)
-        return (choose(raw["cell"]) @ self.cells).reshape(-1, 3, 3), features[:, :0], raw
+    def forward(self, sample: Sample) -> Alignment:
+        points = sample.points
+        keys = key_points(points, self.key_count, random=self.training) if self.has_global else None
+        with self.autocast(points):
+            branches = []
+            if self.has_global:
+                branches.append(self.global_head(pool(self.shared(keys))))
+            if self.has_local:
+                branches.append(self.local_head(pool(self.local(points).wide)))
+            state = self.head(torch.cat(branches, 1))
+        outputs = self.heads(state)
+        frame = (one_hot_max(outputs["cell"]) @ self.cells).reshape(-1, 3, 3)
+        return Alignment(frame, outputs=outputs)
 
-    def loss(self, raw: dict[str, Tensor], truth: Pose) -> Tensor:
+    def loss(self, outputs: dict[str, Tensor], truth: TruePose) -> Tensor:
         cell = (truth.rotation.flatten(1) @ self.cells.T).argmax(1)
-        return truth.heading_weight * functional.cross_entropy(raw["cell"], cell, reduction="none", label_smoothing=0.2)
+        entropy = functional.cross_entropy(outputs["cell"], cell, reduction="none", label_smoothing=_LABEL_SMOOTHING)
+        return truth.heading_weight * entropy

@@ -1,6 +1,7 @@
 """Training and testing the models of a table. Tables share their runs, and an interrupted one resumes."""
 
 import hashlib
+import sys
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
@@ -18,9 +19,9 @@ from sct_ros.geometry.rotations import Turning
 from sct_ros.papers.measures import measure
 from sct_ros.papers.tables import Budget, Column, Keys, Row, Table, cell, line
 from sct_ros.runtime.recognizer import Recognizer
+from sct_ros.training.distributed import ProcessGroup
 from sct_ros.training.loop import train
 from sct_ros.training.recipe import Recipe, read_recipe
-from sct_ros.training.team import Team
 
 # The papers scale and jitter. Nothing is cut away, as it is from LiDAR clusters.
 _AUGMENTATION = dict.fromkeys(("strip_ground", "thin_beams", "cut", "drop", "stray", "mirror", "tilt"), 0)
@@ -28,7 +29,7 @@ _AUGMENTATION = dict.fromkeys(("strip_ground", "thin_beams", "cut", "drop", "str
 
 class Runs:
     def __init__(self, table: Table, budget: Budget, data: Path, out: Path) -> None:
-        self._table, self._budget, self._data, self._out, self.team = table, budget, data, out, Team()
+        self._table, self._budget, self._data, self._out, self.processes = table, budget, data, out, ProcessGroup()
         self._sets: dict[str, tuple[Path, dict[str, ObjectSet]]] = {}
 
     def lines(self, rows: dict[str, Row]) -> Iterator[str]:
@@ -90,13 +91,13 @@ class Runs:
     def _figures(self, row: Row, column: Column) -> dict[str, float]:
         folder, sets = self._sets[row.data or self._table.data]
         model = row.bundle or self._trained(self._recipe(row, column.train), folder)
-        return self.team.from_leader(partial(_tested, model, sets["test"], column))
+        return self.processes.on_leader(partial(_tested, model, sets["test"], column))
 
     def _trained(self, recipe: Recipe, folder: Path) -> Path:
         architecture = recipe.architecture
         run = folder / f"{architecture.canonicalizer}-{architecture.backbone}-{_digest(msgspec.json.encode(recipe))}"
         path = run / f"{recipe.name}{SUFFIX}"
-        return path if self.team.from_leader(path.exists) else train(recipe, folder, run, aside=True)
+        return path if self.processes.on_leader(path.exists) else train(recipe, folder, run, sys.stderr)
 
 
 def _tested(model: str | Path, objects: ObjectSet, column: Column) -> dict[str, float]:

@@ -31,6 +31,13 @@ class Interpreter:
         self._max_extent = np.array([limits.get(label, unlimited) for label in self._labels])  # (classes, 2)
         self._largest_extent = np.max([*limits.values()] or [unlimited], axis=0)  # (2,), of any road user
 
+        # One entry for each class.
+        fits = [self._calibration.of_pose(label) for label in self._labels]
+        self._full_trust = np.array([fit.full_trust for fit in fits])
+        self._spread_scale = np.array([fit.spread_scale for fit in fits])
+        self._center_scale = np.array([fit.center_scale for fit in fits])
+        self._has_box = ~np.isin(self._labels, [BACKGROUND, *self._calibration.unboxed])
+
     def candidates(self, canonical: Canonical) -> np.ndarray:
         """The rows that are worth a network's time: with enough points, and not too large for every class."""
         if self._background is None:
@@ -79,34 +86,35 @@ class Interpreter:
     def posed(self, results: Results, pose: PoseOutputs, canonical: Canonical, rows: np.ndarray) -> Results:
         """With the poses of the clusters `rows`.
 
-        A road user gets its whole box, grown where need be to hold every point; background keeps to its points.
+        A road user gets its whole box, grown where need be to hold every point. Background, and a class that was
+        never trained with boxes, keep to their points.
         """
         low, high = canonical.local.take(rows).in_frames(pose.rotation).bounds()
         center = (pose.center[:, None] @ pose.rotation)[:, 0]  # along the object's own axes
-        whole = results.is_road_user[:, None]
+        whole = self._has_box[results.class_id, None]
         low = np.where(whole, np.minimum(low, center - pose.size / 2), low)
         high = np.where(whole, np.maximum(high, center + pose.size / 2), high)
         box = Box.from_bounds(canonical.origin[rows], canonical.frame[rows] @ pose.rotation, low, high)
         return replace(results, rotation=box.rotation, center=box.center, size=box.size)
 
     def rated(self, results: Results, pose: PoseOutputs) -> Results:
-        """With the errors to expect of each road user's pose, and the trust that follows from them."""
-        scale = self._calibration.spread_scale
+        """With the errors to expect of each learnt pose and box, and the trust that follows from them."""
+        scale = self._spread_scale[results.class_id]
         heading_sigma = np.minimum(pose.heading_error * scale, np.pi)
         tilt_sigma = np.minimum(pose.tilt_error * scale, np.pi)
-        center_sigma = np.minimum(pose.center_error * scale, np.pi)
+        center_sigma = np.minimum(pose.center_error * self._center_scale[results.class_id], np.pi)
         axis_probability = pose.heading_probability + pose.reverse_probability
 
-        named = results.is_road_user
+        boxed = self._has_box[results.class_id]
         likely = np.minimum(axis_probability, pose.up_probability) >= TRUSTED_PROBABILITY
         precise = np.maximum(heading_sigma, tilt_sigma) <= TRUSTED_SIGMA
-        level = np.where(pose.heading_probability >= self._calibration.full_trust, Trust.FULL, Trust.AXIS)
+        level = np.where(pose.heading_probability >= self._full_trust[results.class_id], Trust.FULL, Trust.AXIS)
         return replace(
             results,
-            trust=np.where(named & likely & precise, level, Trust.NONE).astype(np.uint8),
-            flip_probability=np.where(named, pose.reverse_probability / axis_probability, results.flip_probability),
-            up_probability=np.where(named, pose.up_probability, results.up_probability),
-            heading_sigma=np.where(named, heading_sigma, results.heading_sigma),
-            tilt_sigma=np.where(named, tilt_sigma, results.tilt_sigma),
-            center_sigma=np.where(named, center_sigma, results.center_sigma),
+            trust=np.where(boxed & likely & precise, level, Trust.NONE).astype(np.uint8),
+            flip_probability=np.where(boxed, pose.reverse_probability / axis_probability, results.flip_probability),
+            up_probability=np.where(boxed, pose.up_probability, results.up_probability),
+            heading_sigma=np.where(boxed, heading_sigma, results.heading_sigma),
+            tilt_sigma=np.where(boxed, tilt_sigma, results.tilt_sigma),
+            center_sigma=np.where(boxed, center_sigma, results.center_sigma),
         )

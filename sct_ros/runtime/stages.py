@@ -96,12 +96,3 @@ def run_graph(backend: Backend, graph: str, batches: list[Tensors]) -> list[Tens
     if not all(np.isfinite(values).all() for batch in outputs for values in batch.values()):
         raise BackendError(f"{backend.name} gave values that are not finite in the {graph} graph")
     return outputs
-
-
-def main(backend: Backend, architecture: Architecture, canonical: Canonical, rows: np.ndarray) -> Tensors:
-    """`run_main` as packed tensors, until training/calibrate.py takes the named ones."""
-    logits, pose, *_ = run_main(backend, architecture, canonical, rows)
-    return {"logits": logits} | ({"rotation": pose.rotation, "confidence": np.stack(pose[3:], 1)} if pose else {})
-
-
-screen = run_screen

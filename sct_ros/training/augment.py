@@ -15,11 +15,13 @@ NO_PART = -1
 
 
 class Examples(NamedTuple):
+    """Augmented clusters with their truth, in metres from where each one's barycentre was."""
+
     clusters: Clusters
-    parts: np.ndarray
-    rotation: np.ndarray  # its heading means nothing where the box is not known
-    center: np.ndarray
-    size: np.ndarray
+    parts: np.ndarray  # (points,): an index into the model's part names, or NO_PART
+    rotation: np.ndarray  # (clusters, 3, 3); its heading means nothing where the box is not known
+    center: np.ndarray  # (clusters, 3); NaN where the box is not known
+    size: np.ndarray  # (clusters, 3); likewise
 
 
 def augment(
@@ -29,70 +31,109 @@ def augment(
     box: np.ndarray,
     background: np.ndarray,
     strength: np.ndarray,
-    how: Augmentation,
+    settings: Augmentation,
     turning: Turning = "none",
 ) -> Examples:
-    """Takes clusters with z up and the sensor near the origin. `strength` scales each one's chance to lose points."""
-    count, origin = len(clusters), clusters.mean(clusters.xyz)
-    local = Clusters((clusters.xyz - clusters.spread(origin)).astype(np.float32), clusters.counts)
-    kept = _survivors(rng, local, origin, strength, how)
-    local, parts = local.keep(kept), parts[kept]
+    """Remove points, add noise, then stretch, mirror and turn each cluster.
 
-    stray = np.flatnonzero(local.spread(rng.random(count) < how.stray))
-    stray = stray[rng.random(len(stray)) < 0.03]
-    local.xyz[:, stray] += rng.normal(0, 0.2, (3, len(stray)))
+    Args:
+        clusters: in metres, with z up and the sensor near the origin.
+        parts: (points,).
+        box: (clusters, 7), as in an object set.
+        background: (clusters,): whether each is background, which is stretched more.
+        strength: (clusters,): a factor on each one's chances to lose points and to get noise.
+        turning: the rotations that the clusters get, after a small tilt.
+    """
+    count = len(clusters)
+    origin = clusters.mean(clusters.xyz)  # (3, clusters)
+    centred = Clusters((clusters.xyz - clusters.spread(origin)).astype(np.float32), clusters.counts)
+    kept = _kept_points(rng, centred, origin, strength, settings)
+    noisy, parts = _with_noise(rng, centred.keep(kept), parts[kept], strength, settings)
+
+    deviation = 0.7 * np.where(background, settings.background_scale, settings.scale)[:, None]
+    scale = np.exp(deviation * (rng.normal(size=(count, 3)) + rng.normal(size=(count, 1))))  # each axis, and all
+    yaw = np.where(np.isnan(box[:, 6]), rng.uniform(0, np.pi, count), box[:, 6])
+    mirror = np.where(rng.random((count, 1)) < settings.mirror, [1, -1, 1], 1)
+    tilt = Rotation.from_rotvec(rng.normal(0, np.radians(settings.tilt), (count, 3))).as_matrix()
+    rotation = random_turns(rng, count, turning) @ tilt
+
+    # Into the object's own frame, where it is stretched and mirrored, and from there into its new pose.
+    transform = (about_z(yaw) * (scale * mirror)[:, None]) @ rotation.transpose(0, 2, 1)
+    center = ((box[:, None, :3] - origin.T[:, None]) @ transform)[:, 0]
+    return Examples(noisy.in_frames(transform), parts, rotation, center, box[:, 3:6] * scale)
+
+
+def _with_noise(
+    rng: Generator, clusters: Clusters, parts: np.ndarray, strength: np.ndarray, settings: Augmentation
+) -> tuple[Clusters, np.ndarray]:
+    """Some clusters get a few stray points, which lose their part, and some get up to ±2 cm on every point."""
+    count = len(clusters)
+    xyz = clusters.xyz.copy()
+    parts = parts.copy()
+    candidates = np.flatnonzero(clusters.spread(rng.random(count) < settings.stray))
+    stray = candidates[rng.random(len(candidates)) < 0.03]
+    xyz[:, stray] += rng.normal(0, 0.2, (3, len(stray)))
     parts[stray] = NO_PART
-    noise = (0.04 * rng.random(count) * (rng.random(count) < 0.4 * strength)).astype(np.float32)
-    local.xyz += (rng.random(local.xyz.shape, np.float32) - 0.5) * local.spread(noise)
-
-    unboxed = np.isnan(box[:, 6])
-    stretch = 0.7 * np.where(background, how.background_scale, how.scale)[:, None]
-    scale = np.exp(stretch * (rng.normal(size=(count, 3)) + rng.normal(size=(count, 1))))
-    yaw = about_z(np.where(unboxed, rng.uniform(0, np.pi, count), box[:, 6]))
-    mirror = np.where(rng.random((count, 1)) < how.mirror, [1, -1, 1], 1)
-    tilt = Rotation.from_rotvec(rng.normal(0, np.radians(how.tilt), (count, 3))).as_matrix()
-    tilt = random_turns(rng, count, turning) @ tilt
-    # Into the object's frame, where it is stretched and mirrored; then tilted and turned.
-    linear = (yaw * (scale * mirror)[:, None]) @ tilt.transpose(0, 2, 1)
-    center = ((box[:, None, :3] - origin.T[:, None]) @ linear)[:, 0]
-    return Examples(local.in_frames(linear), parts, tilt, center, box[:, 3:6] * scale)
+    amplitude = (0.04 * rng.random(count) * (rng.random(count) < 0.4 * strength)).astype(np.float32)
+    xyz += (rng.random(xyz.shape, np.float32) - 0.5) * clusters.spread(amplitude)
+    return Clusters(xyz, clusters.counts), parts
 
 
-def _survivors(
-    rng: Generator, local: Clusters, origin: np.ndarray, strength: np.ndarray, how: Augmentation
+def _kept_points(
+    rng: Generator, centred: Clusters, origin: np.ndarray, strength: np.ndarray, settings: Augmentation
 ) -> np.ndarray:
-    count, (x, y, z) = len(local), local.xyz
+    """(points,): which are left by ground removal, a sparser sensor, occlusion and random loss."""
+    count = len(centred)
+
+    def filtered(kept: np.ndarray, chance: float, wanted: np.ndarray) -> np.ndarray:
+        """By this chance, a cluster keeps only its `wanted` points, unless that leaves too few."""
+        remaining = kept & wanted
+        enough = centred.reduce(np.add, remaining.astype(np.int32)) >= MIN_POINTS
+        chosen = rng.random(count) < chance * strength
+        return np.where(centred.spread(chosen & enough), remaining, kept)
+
+    z = centred.xyz[2]
     kept = np.ones(len(z), bool)
+    ground = centred.reduce(np.minimum, z) + rng.uniform(0.05, 0.35, count)
+    kept = filtered(kept, settings.strip_ground, z > _per_point(centred, ground))
+    if settings.thin_beams:
+        from_sensor = centred.xyz + _per_point(centred, origin)
+        kept = filtered(kept, settings.thin_beams, _on_fewer_beams(rng, centred, from_sensor))
+        kept = filtered(kept, settings.thin_beams / 2, _on_fewer_columns(rng, centred, from_sensor))
+    if settings.cut:
+        kept = filtered(kept, settings.cut, _unoccluded(rng, centred, origin))
+    survives = rng.random(len(z), np.float32) < _per_point(centred, rng.uniform(0.5, 1, count))
+    return filtered(kept, settings.drop, survives)
 
-    def each(values: np.ndarray) -> np.ndarray:
-        return local.spread(values.astype(np.float32))
 
-    def apply(chance: float, wanted: np.ndarray) -> None:
-        nonlocal kept
-        trial = kept & wanted
-        chosen = (rng.random(count) < chance * strength) & (local.reduce(np.add, trial.astype(np.int32)) >= MIN_POINTS)
-        kept = np.where(local.spread(chosen), trial, kept)
+def _on_fewer_beams(rng: Generator, clusters: Clusters, from_sensor: np.ndarray) -> np.ndarray:
+    """(points,): those in bands of elevation that are 0.38° wide and 0.7° to 2° apart."""
+    x, y, z = from_sensor
+    elevation = np.degrees(np.arctan2(z, np.sqrt(x * x + y * y)))
+    spacing = rng.uniform(0.7, 2, len(clusters))
+    phase = elevation / _per_point(clusters, spacing) + _per_point(clusters, rng.random(len(clusters)))
+    return phase - np.floor(phase) < _per_point(clusters, 0.38 / spacing)
 
-    apply(how.strip_ground, z > each(local.reduce(np.minimum, z) + rng.uniform(0.05, 0.35, count)))
 
-    if how.thin_beams:
-        ahead, left, above = local.xyz + each(origin)
-        elevation = np.degrees(np.arctan2(above, np.sqrt(ahead * ahead + left * left)))
-        pitch = rng.uniform(0.7, 2, count)
-        phase = elevation / each(pitch) + each(rng.random(count))
-        apply(how.thin_beams, phase - np.floor(phase) < each(0.38 / pitch))
-        phase = np.degrees(np.arctan2(left, ahead)) / 0.35 + each(rng.random(count))
-        apply(how.thin_beams / 2, phase - np.floor(phase) < 0.5)
+def _on_fewer_columns(rng: Generator, clusters: Clusters, from_sensor: np.ndarray) -> np.ndarray:
+    """(points,): those in one half of every 0.35° of azimuth."""
+    azimuth = np.degrees(np.arctan2(from_sensor[1], from_sensor[0]))
+    phase = azimuth / 0.35 + _per_point(clusters, rng.random(len(clusters)))
+    return phase - np.floor(phase) < 0.5
 
-    if how.cut:
-        # Something nearer hides one side, or all below some height.
-        across = (
-            np.arctan2(origin[1], origin[0]) + np.pi * (rng.integers(2, size=count) + 0.5) + rng.normal(0, 0.3, count)
-        )
-        low = rng.random(count) < 0.3
-        along = x * each(np.cos(across) * ~low) + y * each(np.sin(across) * ~low) + z * each(low)
-        start, end = local.reduce(np.minimum, along), local.reduce(np.maximum, along)
-        apply(how.cut, along > each(start + (end - start) * rng.uniform(0.05, 0.55, count)))
 
-    apply(how.drop, rng.random(len(z), np.float32) < each(rng.uniform(0.5, 1, count)))
-    return kept
+def _unoccluded(rng: Generator, centred: Clusters, origin: np.ndarray) -> np.ndarray:
+    """(points,): those that stay visible if something nearer hides one side, or all below some height."""
+    count = len(centred)
+    bearing = np.arctan2(origin[1], origin[0])
+    sideways = bearing + np.pi * (rng.integers(2, size=count) + 0.5) + rng.normal(0, 0.3, count)
+    from_below = rng.random(count) < 0.3
+    direction = np.stack([np.cos(sideways) * ~from_below, np.sin(sideways) * ~from_below, from_below])
+    along = (centred.xyz * _per_point(centred, direction)).sum(0)
+    start = centred.reduce(np.minimum, along)
+    end = centred.reduce(np.maximum, along)
+    return along > _per_point(centred, start + (end - start) * rng.uniform(0.05, 0.55, count))
+
+
+def _per_point(clusters: Clusters, values: np.ndarray) -> np.ndarray:
+    return clusters.spread(values.astype(np.float32))

@@ -1,120 +1,148 @@
 """From object sets to batches, through the same CAT and resampling as inference."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from sct_ros.bundle.archive import Tensors
 from sct_ros.bundle.manifest import Architecture
 from sct_ros.datasets.objects import ObjectSet
-from sct_ros.errors import FileError, suggest
-from sct_ros.geometry.cat import FULL_COUNT, MIN_POINTS
+from sct_ros.geometry.cat import FULL_COUNT, Canonical
 from sct_ros.geometry.clusters import Clusters
 from sct_ros.geometry.sampling import buckets
 from sct_ros.labels import BACKGROUND
-from sct_ros.training.augment import NO_PART, augment
-from sct_ros.training.recipe import Recipe
+from sct_ros.training.augment import NO_PART, Examples, augment
+from sct_ros.training.data import ClassSummary, has_box
+from sct_ros.training.recipe import Recipe, Source
 
-ROUND_TO = 16
+ROUND_TO = 16  # groups come in few distinct lengths, because the matrix library compiles a kernel for each
 
 
-def load_usable(path: Path, architecture: Architecture) -> ObjectSet:
-    """The objects of a set that a model could judge."""
-    objects = ObjectSet.load(path)
-    for label in sorted(set(objects.label.tolist()) - set(architecture.labels)):
-        raise FileError(
-            f"{path} has the label {label!r}, which the recipe lacks. {suggest(label, architecture.labels)}"
-        )
-    finite = objects.clusters.finite()
-    objects = objects if finite is None else objects.keep(finite)
-    usable = objects.clusters.counts >= MIN_POINTS
-    if not usable.any():
-        raise FileError(f"{path} has no object with {MIN_POINTS} finite points")
-    return objects if usable.all() else objects.take(np.flatnonzero(usable))
+class Group(NamedTuple):
+    """The clusters of a batch that share one sample size. All is in CAT's frame and the networks' units."""
+
+    points: Tensor  # (clusters, sample size, 3)
+    features: Tensor  # (clusters, FEATURES)
+    screen_points: Tensor  # (clusters, the smallest sample size, 3); no points if the model has no screen
+    label: Tensor  # (clusters,): an index into the labels
+    parts: Tensor  # (clusters, sample size): an index into the part names, or NO_PART
+    rotation: Tensor  # (clusters, 3, 3)
+    center: Tensor  # (clusters, 3)
+    log_size: Tensor  # (clusters, 3)
+    boxed: Tensor  # (clusters,): 1 where heading, centre and size are known, else 0
+    foreground: Tensor  # (clusters,): 0 for background, else 1
+    heading_weight: Tensor  # (clusters,)
+
+    def to(self, device: str) -> "Group":
+        return Group(*(tensor.to(device) for tensor in self))
 
 
 class Batches:
     """Batch `step` depends on the seed and the step alone, so a resumed run sees what an unbroken one would."""
 
-    def __init__(self, recipe: Recipe, data: Path) -> None:
+    def __init__(self, recipe: Recipe, sets: Mapping[str, ObjectSet]) -> None:
+        """`sets` has each of the recipe's training sets, by its path."""
         self._recipe = recipe
-        architecture, rng = recipe.architecture, np.random.default_rng(recipe.schedule.seed)
-        sets = [_thinned(rng, load_usable(data / source.path, architecture)) for source in recipe.train]
-        self._clusters = Clusters.join([objects.clusters for objects in sets])
-        self._parts = np.concatenate([_parts(objects, architecture) for objects in sets])
-        self._box = np.concatenate([objects.box for objects in sets])
-        self._label = np.array([architecture.labels.index(name) for objects in sets for name in objects.label])
-        self._strength = np.repeat([source.augment for source in recipe.train], [len(objects) for objects in sets])
-        chances = []
-        for source, objects in zip(recipe.train, sets, strict=True):
-            _, kind, counts = np.unique(objects.label, return_inverse=True, return_counts=True)
-            weights = counts[kind] ** -float(source.balance)
-            chances.append(source.share * weights / weights.sum())
-        self._cumulative = np.cumsum(np.concatenate(chances))
-        self._heading = np.array([recipe.schedule.heading_weights.get(name, 1.0) for name in architecture.labels])
-        self._background = np.array(architecture.labels) == BACKGROUND
+        architecture = recipe.architecture
+        rng = np.random.default_rng(recipe.schedule.seed)
+        thinned = [_thinned(rng, sets[source.path]) for source in recipe.train]
+
+        # One row for each object of all sets; `_parts` has one for each point.
+        self._clusters = Clusters.join([objects.clusters for objects in thinned])
+        self._parts = np.concatenate([_part_ids(objects, architecture) for objects in thinned])
+        self._box = np.concatenate([objects.box for objects in thinned])
+        self._label = np.array([architecture.labels.index(name) for objects in thinned for name in objects.label])
+        self._strength = np.repeat([source.augment for source in recipe.train], [len(objects) for objects in thinned])
+        self._cumulative_chance = np.cumsum(np.concatenate(list(map(_chances, recipe.train, thinned))))
+
+        # One row for each class.
+        weights = recipe.schedule.heading_weights
+        self._heading_weight = np.array([weights.get(label, 1.0) for label in architecture.labels])
+        self._is_background = np.array(architecture.labels) == BACKGROUND
 
     @cached_property
-    def largest(self) -> dict[str, np.ndarray]:
-        """For each class, the most that an object measures corner to corner, and across its two shorter sides."""
+    def classes(self) -> dict[str, ClassSummary]:
+        """By label, for the classes that have objects. One with boxes is measured by those, not by its points."""
+        boxed = has_box(self._box)
         low, high = self._clusters.bounds()
-        sides = np.sort(np.where(np.isnan(self._box[:, 3:6]), high - low, self._box[:, 3:6]), axis=1)
-        diagonals = np.sqrt(np.cumsum(sides**2, axis=1))[:, :0:-1]
-        labels, boxed = self._recipe.architecture.labels, np.isfinite(self._box[:, 3])
-        measured = boxed | ~np.isin(self._label, self._label[boxed])  # by its points, only a class with no boxes
-        return {labels[kind]: diagonals[measured & (self._label == kind)].max(0) for kind in np.unique(self._label)}
+        sides = np.sort(np.where(boxed[:, None], self._box[:, 3:6], high - low), axis=1)
+        diagonals = np.stack([np.linalg.norm(sides, axis=1), np.linalg.norm(sides[:, :2], axis=1)], axis=1)
+        summaries = {}
+        for class_id in np.unique(self._label):
+            members = self._label == class_id
+            has_boxes = bool(boxed[members].any())
+            largest = diagonals[members & boxed if has_boxes else members].max(0)
+            summaries[self._recipe.architecture.labels[class_id]] = ClassSummary(has_boxes, largest)
+        return summaries
 
-    def __call__(self, step: int, rank: int = 0, ranks: int = 1) -> Iterator[Tensors]:
-        """One process's share of a batch, as a group of tensors for each sample size."""
-        recipe, architecture = self._recipe, self._recipe.architecture
+    def __call__(self, step: int, rank: int = 0, ranks: int = 1) -> Iterator[Group]:
+        """The share of a batch that process `rank` of `ranks` takes, as a group for each sample size."""
+        recipe = self._recipe
+        architecture = recipe.architecture
         rng = np.random.default_rng([recipe.schedule.seed, step])
-        rows = np.searchsorted(self._cumulative, rng.random(recipe.schedule.batch) * self._cumulative[-1])
-        label, box, parts = self._label[rows], self._box[rows], self._parts[self._clusters.index(rows)]
+        draws = rng.random(recipe.schedule.batch) * self._cumulative_chance[-1]
+        rows = np.searchsorted(self._cumulative_chance, draws)
         examples = augment(
             rng,
             self._clusters.take(rows),
-            parts,
-            box,
-            self._background[label],
-            self._strength[rows],
-            recipe.augmentation,
-            recipe.turning,
+            parts=self._parts[self._clusters.index(rows)],
+            box=self._box[rows],
+            background=self._is_background[self._label[rows]],
+            strength=self._strength[rows],
+            settings=recipe.augmentation,
+            turning=recipe.turning,
         )
         clusters = Clusters(examples.clusters.xyz.astype(np.float64), examples.clusters.counts)
         canonical = architecture.canonicalize(clusters)
-        unit = canonical.unit[:, None]
-        boxed = np.isfinite(box).all(1) & (box[:, 3:6] > 0).all(1)
-        truth = {
-            "rotation": canonical.frame.transpose(0, 2, 1) @ examples.rotation,
-            "center": np.nan_to_num((examples.center - canonical.origin)[:, None] @ canonical.frame)[:, 0] / unit,
-            "size": np.log(np.where(boxed[:, None], examples.size / unit, 1)),
-            "boxed": boxed,
-            "foreground": ~self._background[label],
-            "heading_weight": boxed * self._heading[label],
-        }
-        for size, every in buckets(clusters.counts, architecture.sizes):
-            # Few distinct shapes, because the matrix library compiles a kernel for each.
-            rounded = max(ROUND_TO, round(len(every) / ROUND_TO) * ROUND_TO, 2 * ranks)
-            members = np.resize(every, rounded)[rank::ranks]
+        targets = self._targets(rows, examples, canonical)
+
+        for size, bucket in buckets(clusters.counts, architecture.sizes):
+            length = max(ROUND_TO, round(len(bucket) / ROUND_TO) * ROUND_TO, 2 * ranks)
+            members = np.resize(bucket, length)[rank::ranks]
             index = canonical.sample_index(members, size, architecture.centres)
-            group = canonical.inputs_at(members, index) | {
-                name: values[members].astype(np.float32) for name, values in truth.items()
-            }
+            arrays = canonical.inputs_at(members, index)
+            arrays["screen_points"] = arrays["points"][:, :0]
             if architecture.screen:
-                group["glimpse"] = canonical.inputs(members, architecture.sizes[0])["points"]
-            yield group | {"label": label[members], "parts": examples.parts[index].astype(np.int64)}
+                arrays["screen_points"] = canonical.inputs(members, architecture.sizes[0])["points"]
+            arrays["label"] = self._label[rows[members]]
+            arrays["parts"] = examples.parts[index].astype(np.int64)
+            arrays |= {name: values[members].astype(np.float32) for name, values in targets.items()}
+            yield Group(**{name: torch.from_numpy(array) for name, array in arrays.items()})
+
+    def _targets(self, rows: np.ndarray, examples: Examples, canonical: Canonical) -> dict[str, np.ndarray]:
+        """The true pose and box of each example in its CAT frame, and their weights, by their names in `Group`."""
+        label = self._label[rows]
+        boxed = has_box(self._box[rows])
+        unit = canonical.unit[:, None]
+        center = ((examples.center - canonical.origin)[:, None] @ canonical.frame)[:, 0]
+        return {
+            "rotation": canonical.frame.transpose(0, 2, 1) @ examples.rotation,
+            "center": np.nan_to_num(center) / unit,
+            "log_size": np.log(np.where(boxed[:, None], examples.size / unit, 1)),
+            "boxed": boxed,
+            "foreground": ~self._is_background[label],
+            "heading_weight": boxed * self._heading_weight[label],
+        }
+
+
+def _chances(source: Source, objects: ObjectSet) -> np.ndarray:
+    """(objects,): each one's chance to be drawn. They add up to the source's share."""
+    _, class_index, class_counts = np.unique(objects.label, return_inverse=True, return_counts=True)
+    weights = class_counts[class_index] ** -float(source.balance)
+    return source.share * weights / weights.sum()
 
 
 def _thinned(rng: np.random.Generator, objects: ObjectSet) -> ObjectSet:
-    """Points far beyond what a network is told of only slow the augmentation."""
+    """Points far beyond the count that a network is told of only slow the augmentation."""
     clusters = objects.clusters
     if clusters.counts.max() <= 2 * FULL_COUNT:
         return objects
     return objects.keep(rng.random(clusters.xyz.shape[1]) < clusters.spread(2 * FULL_COUNT / clusters.counts))
 
 
-def _parts(objects: ObjectSet, architecture: Architecture) -> np.ndarray:
+def _part_ids(objects: ObjectSet, architecture: Architecture) -> np.ndarray:
     parts = objects.parts_as(architecture.part_names)
     return np.full(objects.clusters.xyz.shape[1], NO_PART, np.int16) if parts is None else parts

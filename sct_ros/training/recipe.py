@@ -6,18 +6,21 @@ from typing import Annotated, Any
 import yaml
 from msgspec import Meta
 
-from sct_ros.bundle.archive import SHIPPED
+from sct_ros.bundle.archive import SHIPPED, Bundle
 from sct_ros.bundle.manifest import Architecture, Name, Positive
 from sct_ros.bundle.migration import upgrade_architecture
 from sct_ros.errors import FileError, suggest
 from sct_ros.geometry.rotations import Turning
 from sct_ros.storage import Settings, convert, reading
+from sct_ros.training.finetune import inherit_architecture
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 Amount = Annotated[float, Meta(ge=0)]
 
 
 class Source(Settings, frozen=True):
+    """One training set."""
+
     path: str  # an object set, relative to the data folder
     share: Annotated[float, Meta(gt=0)] = 1.0  # of each batch, relative to the other sources
     balance: Share = 0.5  # 0 draws objects alike, 1 draws classes alike
@@ -40,6 +43,8 @@ class Augmentation(Settings, frozen=True):
 
 
 class Schedule(Settings, frozen=True):
+    """How long and how fast to train, and the weights of the losses."""
+
     steps: Positive = 2000
     batch: Positive = 256
     learning_rate: Annotated[float, Meta(gt=0)] = 3e-3
@@ -61,11 +66,13 @@ class Tuning(Settings, frozen=True):
 
 
 class Recipe(Settings, frozen=True):
+    """All that decides a model, beside its data."""
+
     name: Name
     licence: str
     architecture: Architecture
     train: Annotated[tuple[Source, ...], Meta(min_length=1)]
-    validate: Annotated[tuple[str, ...], Meta(min_length=1)]
+    validate: Annotated[tuple[str, ...], Meta(min_length=1)]  # object sets, to choose and calibrate the weights
     start_from: str | None = None  # a shipped name or a bundle, to fine-tune
     augmentation: Augmentation = Augmentation()
     schedule: Schedule = Schedule()
@@ -87,11 +94,18 @@ class Recipe(Settings, frozen=True):
 
 
 def read_recipe(stored: Any, source: object) -> Recipe:
-    return convert(upgrade_architecture(stored), Recipe, source)
+    """A recipe from plain data; `source` names it in errors. With `start_from`, it inherits the architecture."""
+    stored = upgrade_architecture(stored)
+    if isinstance(stored, dict) and isinstance(stored.get("start_from"), str):
+        given = stored.get("architecture") or {}
+        if isinstance(given, dict):  # anything else is refused below
+            parent = Bundle.load(stored["start_from"]).manifest.architecture
+            stored = stored | {"architecture": inherit_architecture(given, parent)}
+    return convert(stored, Recipe, source)
 
 
 def load_recipe(recipe: str | Path) -> Recipe:
-    """By a shipped name or a path."""
+    """`recipe` is a shipped name, such as "lidar", or the path of a YAML file."""
     shipped = {path.stem: path for path in SHIPPED.glob("*.yaml")}
     path = shipped.get(str(recipe), Path(recipe))
     if not path.exists():

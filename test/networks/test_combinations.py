@@ -23,6 +23,7 @@ from sct_ros.runtime.trt.api import TensorRt
 from sct_ros.runtime.trt.half import to_half
 from sct_ros.runtime.trt.serving import Engines
 from sct_ros.training.batches import Batches
+from sct_ros.training.data import load_sets
 from sct_ros.training.loss import total_loss
 from sct_ros.training.package import package
 from sct_ros.training.recipe import read_recipe
@@ -48,8 +49,8 @@ def stepped(simulated, tmp_path_factory):
         recipe = read_recipe(described | {"train": [{"path": path.name}], "validate": [path.name]}, "")
         torch.manual_seed(0)
         model = build(recipe.architecture)
-        for group in Batches(recipe, path.parent)(0):
-            total_loss(model, {name: torch.tensor(array) for name, array in group.items()}, recipe.schedule).backward()
+        for group in Batches(recipe, load_sets(recipe, path.parent))(0):
+            total_loss(model, group, recipe.schedule).backward()
         for part in (model["main"].aligner, model["main"].backbone):
             gradients = [parameter.grad for parameter in part.parameters() if parameter.grad is not None]
             assert all(gradient.isfinite().all() for gradient in gradients)

@@ -8,10 +8,11 @@ from scipy.spatial.transform import Rotation
 
 from sct_ros.bundle.manifest import Architecture, Rtn
 from sct_ros.geometry.sampling import farthest_first
-from sct_ros.networks.aligners import Distances, Pose
+from sct_ros.networks.aligners import Distances, TruePose
 from sct_ros.networks.dense import EdgeConv
+from sct_ros.networks.descriptors import Sample
 from sct_ros.networks.model import build
-from sct_ros.networks.neighbours import group, nearest, within
+from sct_ros.networks.neighbours import ball_query, group, nearest
 from sct_ros.networks.rtn import curvature, grid, key_points
 
 
@@ -47,10 +48,10 @@ def test_rtn_learns_its_own_label_and_applies_the_inverse(branches, points):
     turned, optimizer = shape @ turns.transpose(1, 2), torch.optim.Adam(rtn.parameters(), 0.02)
     for _ in range(80):
         optimizer.zero_grad()
-        rtn.loss(rtn(turned, None, turned[:, 0])[2], Pose(turns, torch.ones(6), torch.ones(6))).sum().backward()
+        rtn.loss(rtn(Sample(turned, None)).outputs, TruePose(turns, torch.ones(6), torch.ones(6))).sum().backward()
         optimizer.step()
-    frame = rtn.eval()(turned, None, turned[:, 0])[0]
-    torch.testing.assert_close(rtn.view(turned, frame), shape.expand(6, -1, -1))
+    frame = rtn.eval()(Sample(turned, None)).frame
+    torch.testing.assert_close(rtn.transform(turned, frame), shape.expand(6, -1, -1))
 
 
 def test_curvature_is_the_share_of_the_least_eigenvalue(points):
@@ -79,12 +80,14 @@ def test_the_factored_edge_convolution_equals_the_published_one(points, widths, 
     layer.train(training)
     theirs = points[torch.arange(3)[:, None, None], torch.cdist(points, points).topk(5, largest=False)[1]]
     own = points[:, :, None].expand_as(theirs)
-    plain = layer.rest(layer.first.finish(layer.first.linear(torch.cat([theirs - own, own], 3)))).amax(2)
+    plain = layer.rest(layer.first.normalise_and_activate(layer.first.linear(torch.cat([theirs - own, own], 3)))).amax(
+        2
+    )
     torch.testing.assert_close(layer(points), plain, atol=1e-4, rtol=0)
 
 
 def test_a_ball_query_keeps_the_nearest_within_reach(points):
-    found = within(points[:, :10], points, 6, torch.tensor(0.7))
+    found = ball_query(points[:, :10], points, 6, torch.tensor(0.7))
     for cloud, rows, offset in zip(points.numpy(), found, range(0, 180, 60), strict=True):
         for query, row in zip(cloud, rows, strict=False):
             wanted = KDTree(cloud).query(query, 6, distance_upper_bound=0.7)[1]
@@ -95,7 +98,7 @@ def test_the_distance_representation_is_that_of_the_paper(points):
     cloud = points[0].numpy()
     order = np.argsort(np.linalg.norm(cloud, axis=1))
     anchors = np.array([cloud[order[-1]], cloud[order[-2]], cloud[order[0]], [0, 0, 0]])
-    view = Distances(Architecture(("a",), screen=False)).view(points, None)
+    view = Distances(Architecture(("a",), screen=False)).transform(points, None)
     np.testing.assert_allclose(view[0], np.linalg.norm(cloud[:, None] - anchors, axis=2), atol=1e-5)
 
 

@@ -12,8 +12,10 @@ import torch
 import yaml
 
 from sct_ros.bundle.manifest import Backbone
-from sct_ros.training import loop
+from sct_ros.training import trainer
 from sct_ros.training.checkpoint import load_checkpoint
+from sct_ros.training.distributed import ProcessGroup
+from sct_ros.training.loop import Run
 from sct_ros.training.recipe import read_recipe
 
 LABELS = ["background", "car", "van", "truck", "pedestrian", "cyclist"]
@@ -54,8 +56,8 @@ def test_two_processes_on_loopback_train_the_model_that_one_does(simulated, tmp_
         assert done.returncode == 0, done.stderr
         assert done.stdout.count("step 6") == 1
         assert (tmp_path / out / "tiny.sct").exists()
-    one, two = (load_checkpoint(tmp_path / out / "checkpoint.pt")["states"][0] for out in ("one", "two"))
-    start = loop.Run(read_recipe(recipe, ""), tmp_path, tmp_path / "none")._model.state_dict()
+    one, two = (load_checkpoint(tmp_path / out / "checkpoint.pt").states[0] for out in ("one", "two"))
+    start = Run(read_recipe(recipe, ""), tmp_path, tmp_path / "none", ProcessGroup()).trainer.model.state_dict()
 
     def distance(a, b):
         return torch.cat([(a[name] - b[name]).flatten() for name in a]).norm()
@@ -68,13 +70,13 @@ def test_two_processes_on_loopback_train_the_model_that_one_does(simulated, tmp_
     list(zip(get_args(Backbone), ["dr", "cat-fa", "tnet", "cat-fa-paper", "rtn", "cat"], strict=True)),
 )
 def test_mixed_precision_gives_nearly_the_loss_of_float32(backbone, canonicalizer, simulated, tmp_path, monkeypatch):
-    monkeypatch.setattr(loop, "_has_bfloat16", lambda device: True)
+    monkeypatch.setattr(trainer, "has_bfloat16", lambda device: True)
     architecture = {"backbone": backbone, "canonicalizer": canonicalizer, "sizes": [32]}
     architecture["parts"] = dict.fromkeys(LABELS[1:], ["body", "wheel"])
     losses = []
     for mixed in (False, True):
         recipe = read_recipe(described(simulated, {"batch": 32, "mixed_precision": mixed}, **architecture), "")
-        run = loop.Run(recipe, tmp_path, tmp_path / "none")
+        run = Run(recipe, tmp_path, tmp_path / "none", ProcessGroup()).trainer
         losses.append([run.advance(), run.advance()])
     assert losses[0] != losses[1]
     np.testing.assert_allclose(*losses, rtol=0.05)

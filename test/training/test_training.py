@@ -12,12 +12,13 @@ from sct_ros import Recognizer, SctError
 from sct_ros.bundle.archive import Bundle, shipped_names
 from sct_ros.cli.main import main
 from sct_ros.datasets.objects import ObjectSet
-from sct_ros.networks.layers import Turn, describe
+from sct_ros.networks.descriptors import RotateDescriptors, describe
 from sct_ros.networks.rotations import from_vector, quarter_turns, to_vector
 from sct_ros.runtime.selfcheck import self_check
 from sct_ros.storage import atomic, convert
 from sct_ros.training.augment import augment
 from sct_ros.training.checkpoint import load_checkpoint
+from sct_ros.training.distributed import ProcessGroup
 from sct_ros.training.loop import Run, train
 from sct_ros.training.recipe import Augmentation, Recipe, load_recipe, read_recipe
 
@@ -85,14 +86,14 @@ def test_a_resumed_run_equals_an_unbroken_one_and_another_recipe_is_refused(simu
     wanted = convert(recipe(simulated), Recipe, "")
     for name, sittings in (("unbroken", [4]), ("resumed", [2, 2])):
         for steps in sittings:
-            run = Run(wanted, tmp_path, tmp_path / name)
+            run = Run(wanted, tmp_path, tmp_path / name, ProcessGroup())
             for _ in range(steps):
-                run.advance()
+                run.trainer.advance()
             run.validate()
-    unbroken, resumed = (load_checkpoint(tmp_path / name)["states"][:2] for name in ("unbroken", "resumed"))
+    unbroken, resumed = (load_checkpoint(tmp_path / name).states[:2] for name in ("unbroken", "resumed"))
     torch.testing.assert_close(unbroken, resumed, rtol=0, atol=0)
     with pytest.raises(SctError, match="another recipe"):
-        Run(convert(recipe(simulated, steps=9), Recipe, ""), tmp_path, tmp_path / "resumed")
+        Run(convert(recipe(simulated, steps=9), Recipe, ""), tmp_path, tmp_path / "resumed", ProcessGroup())
 
 
 def test_a_shipped_model_fine_tunes_to_new_classes_without_boxes(simulated, tmp_path):
@@ -141,9 +142,9 @@ def test_bad_checkpoints_are_refused_by_name_and_never_run(trained, tmp_path):
     (tmp_path / "zeroed").write_bytes(content[:200_000] + bytes(9000) + content[209_000:])
     (tmp_path / "pickle").write_bytes(pickle.dumps(Trap(tmp_path / "sprung")))
     torch.save({"format_version": 1, "best": Trap(tmp_path / "sprung")}, tmp_path / "trap")
-    torch.save({"format_version": 3}, tmp_path / "newer")
+    torch.save({"format_version": 4}, tmp_path / "newer")
     for name in ("cut", "zeroed", "pickle", "trap", "newer"):
-        with pytest.raises(SctError, match=f"{name} (is not a readable checkpoint|has format version 3)"):
+        with pytest.raises(SctError, match=f"{name} (is not a readable checkpoint|has format version 4)"):
             load_checkpoint(tmp_path / name)
     assert not (tmp_path / "sprung").exists()
 
@@ -179,6 +180,8 @@ def test_turning_described_points_equals_describing_turned_ones():
     generator = torch.Generator().manual_seed(0)
     points, vectors = torch.randn(4, 40, 3, generator=generator), 0.3 * torch.randn(4, 3, generator=generator)
     frames = from_vector(vectors)
-    torch.testing.assert_close(Turn()(describe(points), frames), describe(points @ frames), atol=2e-3, rtol=0)
+    torch.testing.assert_close(
+        RotateDescriptors()(describe(points), frames), describe(points @ frames), atol=2e-3, rtol=0
+    )
     torch.testing.assert_close(to_vector(frames), vectors)
     assert [len(quarter_turns(upright).unique(dim=0)) for upright in (False, True)] == [24, 4]

@@ -7,55 +7,66 @@ import torch
 from torch import Tensor, nn
 
 from sct_ros.bundle.manifest import Architecture
-from sct_ros.networks.backbones.base import Backbone, Encoded
-from sct_ros.networks.dense import Mlp, beside, pool_groups
-from sct_ros.networks.layers import pool, radius
-from sct_ros.networks.neighbours import group, interpolate, within
+from sct_ros.networks.backbones.base import Dimensions, Encoded, PointBackbone
+from sct_ros.networks.dense import Mlp, append_global, pool_groups
+from sct_ros.networks.descriptors import radius
+from sct_ros.networks.layers import pool
+from sct_ros.networks.neighbours import ball_query, group, interpolate
 
 
-class Abstraction(nn.Module):
-    def __init__(self, axes: int, inputs: int, widths: list[int], centres: int, reach: float, neighbours: int) -> None:
+class SetAbstraction(nn.Module):
+    """A PointNet on the `neighbours` within `ball` cluster radii of each of `centres` points."""
+
+    def __init__(self, inputs: int, widths: list[int], centres: int, ball: float, neighbours: int) -> None:
         super().__init__()
-        self.centres, self.reach, self.neighbours = centres, reach, neighbours
-        self.shared = Mlp(axes + inputs, widths)
+        self.centres = centres
+        self.ball = ball
+        self.neighbours = neighbours
+        self.shared = Mlp(inputs, widths)
 
-    def forward(self, places: Tensor, features: Tensor | None, size: Tensor) -> tuple[Tensor, Tensor]:
-        centres = places[:, : self.centres]
-        index = within(centres, places, self.neighbours, self.reach * size)
-        grouped = group(places, index) - centres[:, :, None]
+    def forward(self, positions: Tensor, features: Tensor | None, cluster_radius: Tensor) -> tuple[Tensor, Tensor]:
+        """The centres' positions and their features, both (batch, centres, channels)."""
+        centres = positions[:, : self.centres]
+        index = ball_query(centres, positions, self.neighbours, self.ball * cluster_radius)
+        grouped = group(positions, index) - centres[:, :, None]
         if features is not None:
             grouped = torch.cat([grouped.to(features.dtype), group(features, index)], 3)
         return centres, pool_groups(self.shared(grouped))
 
 
-class PointNet2(Backbone):
-    def __init__(self, architecture: Architecture, channels: int) -> None:
+class PointNet2(PointBackbone):
+    def __init__(self, architecture: Architecture, dimensions: Dimensions) -> None:
         super().__init__()
-        scaled, many = architecture.scaled, architecture.centres
-        fine, coarse, whole = scaled(128, 256, 1024)
-        self.few = max(1, many // 4)
-        self.fine = Abstraction(channels, 0, scaled(64, 64, 128), many, 0.2, min(32, many // 2))
-        self.coarse = Abstraction(channels, fine, scaled(128, 128, 256), self.few, 0.4, min(64, many // 2))
+        scaled = architecture.scaled
+        channels = dimensions.channels
+        centres = architecture.centres
+        fine, coarse, whole, decoded = scaled(128, 256, 1024, 128)
+        self.fine = SetAbstraction(channels, scaled(64, 64, 128), centres, ball=0.2, neighbours=min(32, centres // 2))
+        self.coarse = SetAbstraction(
+            channels + fine, scaled(128, 128, 256), max(1, centres // 4), ball=0.4, neighbours=min(64, centres // 2)
+        )
         self.whole = Mlp(channels + coarse, scaled(256, 512, 1024))
         self.head = Mlp(whole, scaled(512, 256), dropout=0.5)
-        self.outputs = self.head.outputs
         if architecture.parts:
             self.to_coarse = Mlp(coarse + whole, scaled(256, 256))
             self.to_fine = Mlp(self.to_coarse.outputs + fine, scaled(256, 128))
             self.to_points = Mlp(self.to_fine.outputs + channels + len(architecture.labels), scaled(128, 128, 128))
-            self.last = Mlp(self.to_points.outputs, scaled(128), dropout=0.5)
-            self.point_outputs = self.last.outputs
+            self.last = Mlp(self.to_points.outputs, [decoded], dropout=0.5)
+        self.add_heads(architecture, dimensions, self.head.outputs, decoded)
 
-    def forward(self, points: Tensor) -> Encoded:
-        size = radius(points - points.mean(1, keepdim=True))  # the published radii are for the unit sphere
-        many, fine = self.fine(points, None, size)
-        few, coarse = self.coarse(many, fine, size)
-        whole = pool(self.whole(torch.cat([few.to(coarse.dtype), coarse], 2)))
-        return Encoded(self.head(whole), (points, many, fine, few, coarse, whole))
+    def encode(self, points: Tensor) -> Encoded:
+        cluster_radius = radius(points - points.mean(1, keepdim=True))  # the published radii are for the unit sphere
+        fine_centres, fine = self.fine(points, None, cluster_radius)
+        coarse_centres, coarse = self.coarse(fine_centres, fine, cluster_radius)
+        whole = pool(self.whole(torch.cat([coarse_centres.to(coarse.dtype), coarse], 2)))
+        return Encoded(self.head(whole), skips=(points, fine_centres, fine, coarse_centres, coarse, whole))
 
-    def decode(self, category: Tensor, *trail: Tensor) -> Tensor:
-        points, many, fine, few, coarse, whole = trail
-        coarse = self.to_coarse(beside(coarse, whole))
-        fine = self.to_fine(torch.cat([interpolate(many, few, coarse, min(3, self.few)), fine], 2))
-        spread = torch.cat([interpolate(points, many, fine, 3), points.to(fine.dtype)], 2)
-        return self.last(self.to_points(beside(spread, category)))
+    def decode(self, category: Tensor, *skips: Tensor) -> Tensor:
+        """Feature propagation: from the whole cluster to the coarse centres, the fine ones and the points."""
+        points, fine_centres, fine, coarse_centres, coarse, whole = skips
+        at_coarse = self.to_coarse(append_global(coarse, whole))
+        from_coarse = interpolate(fine_centres, coarse_centres, at_coarse, min(3, self.coarse.centres))
+        at_fine = self.to_fine(torch.cat([from_coarse, fine], 2))
+        from_fine = interpolate(points, fine_centres, at_fine, 3)
+        at_points = torch.cat([from_fine, points.to(at_fine.dtype)], 2)
+        return self.last(self.to_points(append_global(at_points, category)))

@@ -7,13 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from sct_ros.bundle.manifest import Architecture
-from sct_ros.networks.backbones.base import Backbone, Encoded
-from sct_ros.networks.dense import Mlp, beside
+from sct_ros.networks.backbones.base import Dimensions, Encoded, PointBackbone
+from sct_ros.networks.dense import Mlp, append_global
 from sct_ros.networks.neighbours import NEIGHBOURS, group, nearest
+from sct_ros.networks.precision import allow_fp16
 
 
 def monomials(offsets: Tensor, axes: int) -> Tensor:
-    """Every product of one, two or three coordinates."""
+    """From (batch, points, neighbours, axes) to every product of one, two or three of those coordinates."""
     terms: dict[tuple[int, ...], Tensor] = {(axis,): offsets[..., axis] for axis in range(axes)}
     for degree in (2, 3):
         for factors in itertools.combinations_with_replacement(range(axes), degree):
@@ -27,38 +28,47 @@ class SpiderConv(nn.Module):
     def __init__(self, axes: int, inputs: int, outputs: int, neighbours: int, cubics: int) -> None:
         super().__init__()
         self.taylor = nn.Linear(math.comb(axes + 3, 3) - 1, cubics)
-        self.field = nn.Linear(neighbours * cubics * inputs, outputs)
+        self.linear = allow_fp16(nn.Linear(neighbours * cubics * inputs, outputs))
         self.norm = nn.GroupNorm(math.gcd(16, outputs), outputs)
 
     def forward(self, features: Tensor, index: Tensor, terms: Tensor) -> Tensor:
+        """From (batch, points, inputs) to (batch, points, outputs), given the neighbours and their `monomials`."""
         cubics = self.taylor(terms)
         filtered = cubics[..., None] * group(features.to(cubics.dtype), index)[:, :, :, None]
-        return self.norm(self.field(filtered.flatten(2)).transpose(1, 2)).relu().transpose(1, 2)
+        return self.norm(self.linear(filtered.flatten(2)).transpose(1, 2)).relu().transpose(1, 2)
 
 
-class SpiderCnn(Backbone):
-    def __init__(self, architecture: Architecture, channels: int) -> None:
+class SpiderCnn(PointBackbone):
+    def __init__(self, architecture: Architecture, dimensions: Dimensions) -> None:
         super().__init__()
-        scaled, widths = architecture.scaled, architecture.scaled(32, 64, 128, 256)
-        neighbours, cubics = (16, 3) if architecture.parts else (NEIGHBOURS, 5)
-        self.axes, self.neighbours = channels, min(neighbours, architecture.sizes[0])
-        pairs = itertools.pairwise([channels, *widths])
-        self.layers = nn.ModuleList(SpiderConv(channels, *pair, self.neighbours, cubics) for pair in pairs)
+        scaled = architecture.scaled
+        widths = scaled(32, 64, 128, 256)
+        [decoded] = scaled(128)
+        cubics = 3 if architecture.parts else 5
+        self.axes = dimensions.channels
+        self.neighbours = min(16 if architecture.parts else NEIGHBOURS, architecture.sizes[0])
+        self.layers = nn.ModuleList(
+            SpiderConv(self.axes, inputs, outputs, self.neighbours, cubics)
+            for inputs, outputs in itertools.pairwise([self.axes, *widths])
+        )
         self.head = Mlp(2 * sum(widths), scaled(1024, 512), dropout=0.5)
-        self.outputs = self.head.outputs
         if architecture.parts:
             self.wide = Mlp(3 * sum(widths) + len(architecture.labels), scaled(256, 256), dropout=0.2)
-            self.last = Mlp(self.wide.outputs, scaled(128))
-            self.point_outputs = self.last.outputs
+            self.last = Mlp(self.wide.outputs, [decoded])
+        self.add_heads(architecture, dimensions, self.head.outputs, decoded)
 
-    def forward(self, points: Tensor) -> Encoded:
-        index = nearest(points, points, self.neighbours)[0]
-        terms, found = monomials(group(points, index) - points[:, :, None], self.axes), [points]
+    def encode(self, points: Tensor) -> Encoded:
+        index = nearest(points, points, self.neighbours).indices
+        terms = monomials(group(points, index) - points[:, :, None], self.axes)
+        features = points
+        layer_outputs = []
         for layer in self.layers:
-            found.append(layer(found[-1], index, terms))
-        every = torch.cat(found[1:], 2)
-        pooled = every.transpose(1, 2).topk(2, 2)[0].flatten(1)
-        return Encoded(self.head(pooled), (every, pooled))
+            features = layer(features, index, terms)
+            layer_outputs.append(features)
+        stacked = torch.cat(layer_outputs, 2)
+        pooled = stacked.transpose(1, 2).topk(2, 2).values.flatten(1)
+        return Encoded(self.head(pooled), skips=(stacked, pooled))
 
-    def decode(self, category: Tensor, *trail: Tensor) -> Tensor:
-        return self.last(self.wide(beside(*trail, category)))
+    def decode(self, category: Tensor, *skips: Tensor) -> Tensor:
+        stacked, pooled = skips
+        return self.last(self.wide(append_global(stacked, pooled, category)))

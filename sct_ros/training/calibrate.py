@@ -20,7 +20,7 @@ from sct_ros.training.finetune import kept_classes
 from sct_ros.training.recipe import Tuning
 from sct_ros.training.validation import ValidationSet
 
-ENOUGH_BOXES = 100  # with fewer in validation, a class that is kept from the parent model keeps its calibration too
+ENOUGH_BOXES = 100  # in validation, for a fit to be relied on
 
 
 def calibrate(
@@ -166,14 +166,21 @@ def _full_trust(probability: np.ndarray, flipped: np.ndarray, allowed: float) ->
 def with_center_fit(calibration: Calibration, recognizer: Recognizer, sets: Collection[ValidationSet]) -> Calibration:
     """With the `center_scale` at which the centres' errors along each axis, over their sigmas, have a variance of 1.
 
-    The errors are those of the final boxes, which the rest of `calibration` decides.
+    The errors are those of the final boxes, which the rest of `calibration` decides. Sets with enough boxes count
+    alike: a large one of clean crops would otherwise hide the errors on a segmenter's clusters.
     """
-    clusters, truth = _joined(sets)
     unscaled = replace(recognizer.manifest, calibration=replace(calibration, center_scale=1.0))
-    results = Recognizer(unscaled, recognizer.backend).recognize(clusters)
-    known = np.isfinite(truth.center).all(1) & _takes_new_fit(calibration, truth.label)
-    used = known & results.is_road_user & _takes_new_fit(calibration, results.label)
-    if not used.any():
+    recognizer = Recognizer(unscaled, recognizer.backend)
+    variances = []
+    weights = []
+    for clusters, truth in sets:
+        results = recognizer.recognize(clusters)
+        known = np.isfinite(truth.center).all(1) & _takes_new_fit(calibration, truth.label)
+        used = known & results.is_road_user & _takes_new_fit(calibration, results.label)
+        if used.any():
+            normalised = (results.center - truth.center)[used] / results.center_sigma[used, None]
+            variances.append(np.mean(normalised**2))
+            weights.append(min(used.sum(), ENOUGH_BOXES))
+    if not variances:
         return calibration
-    normalised = (results.center - truth.center)[used] / results.center_sigma[used, None]
-    return replace(calibration, center_scale=float(np.sqrt(np.mean(normalised**2))))
+    return replace(calibration, center_scale=float(np.sqrt(np.average(variances, weights=weights))))

@@ -100,7 +100,7 @@ def _resolved(source: Path) -> Path:
 def _made_with(settings: EvalSettings) -> dict[str, Any]:
     """All that a result depends on, besides its input."""
     models = {}
-    for name in (settings.chosen_model,):
+    for name in settings.models:
         bundle = Bundle.load(name)
         models[name] = hashlib.sha256(bundle.weights + msgspec.json.encode(bundle.manifest)).hexdigest()
     return {"version": __version__, "models": models, "settings": json.loads(json.dumps(msgspec.to_builtins(settings)))}

@@ -18,6 +18,7 @@ _Line = tuple[int, str]  # its number in the file, and its text
 
 _BATCH = 2000  # lines that are held as text at one time
 _BLANK = ' \t\n,;|"\xa0\x1a'
+_NAME_OF_DIGITS = re.compile(r"\d{16,}|\d+(_\d+)+")  # ids that would run together as float64
 _NO_THOUSANDS = re.compile(r",(\d{1,2}|\d{4,})$|^-?0,")  # a comma that can only be a decimal mark
 
 
@@ -37,8 +38,11 @@ def read_text(path: Path, names: Sequence[str]) -> naming.Columns:
 
 def _batches(lines: Iterator[_Line], layout: Layout) -> Iterator[tuple[list[int], list[list[str]]]]:
     """The line numbers and the cells of the points, `_BATCH` rows at a time."""
+    header = layout.header_line.strip().lower()
     points = (
-        entry for entry in lines if entry[1].lstrip("\ufeff") != layout.header_line and not COMMENT.match(entry[1])
+        (number, line)
+        for number, line in lines
+        if not COMMENT.match(line) and line.lstrip("\ufeff").strip().lower() != header
     )
     while batch := list(islice(points, _BATCH)):
         rows = split((line for _, line in batch), layout.separator)
@@ -113,7 +117,10 @@ class _Column:
         if self._name in ("", "_"):
             return
         if self._is_numeric is None and (filled := [cell for cell in cells if cell.strip().lower() not in MISSING]):
-            self._is_numeric = sum(parse_number(cell) is not None for cell in filled) > len(filled) / 2
+            has_names = self._name in ID_FIELDS and any(map(_NAME_OF_DIGITS.fullmatch, filled))
+            self._is_numeric = (
+                not has_names and sum(parse_number(cell) is not None for cell in filled) > len(filled) / 2
+            )
         if self._is_numeric is not False:
             self._values.extend(self._numbers(cells, line_numbers))
         elif self._name in ID_FIELDS:

@@ -103,6 +103,11 @@ class Results:
         return by_class.take(self.class_id, mode="clip")
 
     @property
+    def has_pose(self) -> np.ndarray:
+        """(rows,): whether the model gave a pose and a whole box, rather than a box round the points."""
+        return self.up_probability > 0
+
+    @property
     def road_user_probability(self) -> np.ndarray:
         """(rows,): that it is of any class but background."""
         return self.probabilities @ (np.array(self.labels) != BACKGROUND)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sct_ros.geometry.clusters import Clusters
 from sct_ros.geometry.rotations import about_z
 
 _CORNER_SIGNS = np.array(list(itertools.product((-1, 1), repeat=3)))  # (8, 3)
@@ -31,6 +32,13 @@ class Box(NamedTuple):
         """Boxes that reach from `low` to `high`, both (..., 3), along the columns of `rotation` from `origin`."""
         middle = (low + high) / 2
         return cls(origin + (rotation @ middle[..., None])[..., 0], rotation, high - low)
+
+    @classmethod
+    def enclosing(cls, clusters: Clusters, rotation: np.ndarray) -> Box:
+        """The least box with each of the (clusters, 3, 3) rotations that holds a cluster. None may be empty."""
+        origin = clusters.mean(clusters.xyz)
+        centred = Clusters(clusters.xyz - clusters.spread(origin), clusters.counts)
+        return cls.from_bounds(origin.T, rotation, *centred.in_frames(rotation).bounds())
 
     def take(self, rows: np.ndarray | int) -> Box:
         return Box(self.center[rows], self.rotation[rows], self.size[rows])

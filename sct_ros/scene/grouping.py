@@ -1,6 +1,7 @@
 """From a scan to its clusters: by the producer's ids, or by segmenting a raw scan. It needs no model."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,14 @@ def is_raw(scan: Scan) -> bool:
     return scan.whole and scan.ids is None and len(scan.points) > 0
 
 
+class Grouped(NamedTuple):
+    """A scan's clusters, with what else a raw scan has shown."""
+
+    grouping: Grouping
+    height: np.ndarray | None = None  # (points,): metres above the ground, for the points of the clusters
+    sensor: np.ndarray | None = None  # (3,), metres, in the cloud's frame
+
+
 class Grouper:
     def __init__(self, settings: PipelineSettings) -> None:
         self._ignored_ids = settings.ignore_ids
@@ -29,15 +38,16 @@ class Grouper:
         """The up direction from the settings or from TF, if there is one."""
         return self._set_up if scan.up is None else scan.up
 
-    def __call__(self, scan: Scan, up: np.ndarray) -> Grouping:
+    def __call__(self, scan: Scan, up: np.ndarray) -> Grouped:
         """Only a raw scan needs `up`."""
         if scan.ids is not None:
-            return Grouping.by_id(scan.points, scan.ids, self._ignored_ids)
+            return Grouped(Grouping.by_id(scan.points, scan.ids, self._ignored_ids))
         if not is_raw(scan):
-            return Grouping.by_id(scan.points, np.zeros(len(scan.points), np.int32))
+            return Grouped(Grouping.by_id(scan.points, np.zeros(len(scan.points), np.int32)))
         segmentation = self._segmenter(scan.points, up)
         grouping = Grouping.by_id(scan.points, segmentation.ids)
-        return replace(grouping, ground=segmentation.ground, body=segmentation.body)
+        grouping = replace(grouping, ground=segmentation.ground, body=segmentation.body)
+        return Grouped(grouping, segmentation.height[grouping.members], segmentation.sensor)
 
     def alone(self, scan: Scan) -> tuple[Grouping, np.ndarray]:
         """The clusters and the up direction of a scan that is taken without those before it."""
@@ -45,4 +55,4 @@ class Grouper:
         if up is None and is_raw(scan):
             up = find_up(scan.points)
         up = Z_UP if up is None else up
-        return self(scan, up), up
+        return self(scan, up).grouping, up

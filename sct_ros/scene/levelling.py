@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from sct_ros.geometry.boxes import Box
+from sct_ros.geometry.clusters import Clusters
 from sct_ros.geometry.rotations import frame_with_up
 from sct_ros.results import Results, Trust
 
@@ -28,15 +30,20 @@ def is_overturned(results: Results, counts: np.ndarray, up: np.ndarray) -> np.nd
     return results.is_road_user & tilted & sure & precise & ~on_end
 
 
-def levelled(results: Results, up: np.ndarray) -> Results:
-    """An any-pose model's results with `up` as every road user's own. One that was far from level loses belief."""
+def levelled(results: Results, clusters: Clusters, up: np.ndarray) -> Results:
+    """An any-pose model's results with `up` as every road user's own. One that was far from level loses odds."""
     rows = np.flatnonzero(results.is_road_user)
     users = results.take(rows)
-    was_level = users.rotation[:, :, 2] @ up >= LEVEL
+    tilted = users.has_pose & (users.rotation[:, :, 2] @ up < LEVEL)
+    rotation = frame_with_up(users.rotation[:, :, 0], np.broadcast_to(up, (len(rows), 3)))
+    # A class that has no pose of its own keeps to its points.
+    enclosing = Box.enclosing(clusters.take(rows), rotation)
     users = replace(
         users,
-        rotation=frame_with_up(users.rotation[:, :, 0], np.broadcast_to(up, (len(rows), 3))),
-        trust=np.where(was_level, users.trust, Trust.NONE).astype(np.uint8),
-        flip_probability=np.where(was_level, users.flip_probability, 0.5),
+        rotation=rotation,
+        center=np.where(users.has_pose[:, None], users.center, enclosing.center),
+        size=np.where(users.has_pose[:, None], users.size, enclosing.size),
+        trust=np.where(tilted, Trust.NONE, users.trust).astype(np.uint8),
+        flip_probability=np.where(tilted, 0.5, users.flip_probability),
     )
-    return results.with_rows(rows, users.with_odds(np.where(was_level, 1, _TILTED_ODDS)))
+    return results.with_rows(rows, users.with_odds(np.where(tilted, _TILTED_ODDS, 1)))

@@ -8,41 +8,40 @@ from sct_ros.geometry.boxes import Box
 from sct_ros.geometry.clusters import Clusters
 from sct_ros.results import Results
 from sct_ros.scene.detections import Detections
-from sct_ros.scene.overlap import ClusterIndex
+from sct_ros.scene.overlap import ClusterIndex, holds_centres
+from sct_ros.scene.plausibility import discounted
 
 Judge = Callable[[Clusters], Results]
 
-COVERED = 0.6  # the share of a cluster's points that a box must hold for the cluster to be a piece of that object
-MARGIN = 0.35  # metres by which a box is grown to take in its fragments
-_INTERIOR = -0.15  # metres by which it is shrunk to take in a road user of another kind, such as its driver
-_OWN_KIND = 1.8  # two boxes whose longest sides differ by more than this factor hold different kinds of road user
+_PERSON_LENGTH = 2.5  # metres; a road user with a longer box is a vehicle
 _WORTH_JUDGING = 0.1  # the share of an object's points that its lesser fragments must have for it to be judged again
+_REJECTED_ODDS = 0.2  # the factor on a road user's odds if it looks like background together with its fragments
+_SEARCH_ODDS = 0.4  # the same for points that a box has cut out, which flatters them
 
 
 def merge_fragments(index: ClusterIndex, results: Results, overturned: np.ndarray, judge: Judge) -> Detections:
     """Each road user's box takes in the clusters that it covers, and their points are judged again as one."""
-    seeds, groups = _group(index, results)
+    leaders, groups = _group(index, results)
     counts = index.clusters.counts
     point_count = np.array([counts[group].sum() for group in groups], np.intp)
-    centroid = np.array([counts[group] @ index.centroids[group] for group in groups]).reshape(-1, 3)
+    point_sum = np.array([counts[group] @ index.centroids[group] for group in groups]).reshape(-1, 3)
 
-    seed_results = results.take(seeds)
-    fragmented = np.flatnonzero((counts[seeds] < (1 - _WORTH_JUDGING) * point_count) & ~overturned[seeds])
+    merged = results.take(leaders)
+    fragmented = np.flatnonzero((counts[leaders] < (1 - _WORTH_JUDGING) * point_count) & ~overturned[leaders])
     if len(fragmented):
-        pieces = index.clusters.take(np.concatenate([groups[row] for row in fragmented]))
-        together = judge(Clusters(pieces.xyz, point_count[fragmented]))
-        seed_results = _with_better(seed_results, fragmented, together)
-    return Detections(seed_results, point_count, centroid / point_count[:, None], overturned[seeds], groups)
+        fragments = index.clusters.take(np.concatenate([groups[row] for row in fragmented]))
+        merged = _rejudged(merged, fragmented, judge(Clusters(fragments.xyz, point_count[fragmented])))
+    return Detections(merged, point_count, point_sum / point_count[:, None], overturned[leaders], groups)
 
 
 def search(index: ClusterIndex, judge: Judge, boxes: Box) -> Detections:
     """Judge the points in each box, whichever clusters they were put in. An empty box gives an unknown result."""
     crops, cluster_rows = index.crops(boxes)
-    results = judge(crops)
+    results = judge(crops).with_odds(np.full(len(crops), _SEARCH_ODDS))
     filled = np.flatnonzero(crops.counts)
     centroid = boxes.center.copy()
     centroid[filled] = crops.take(filled).mean(crops.xyz).T
-    return Detections(results, crops.counts, centroid, np.zeros(len(crops), bool), cluster_rows)
+    return discounted(Detections(results, crops.counts, centroid, np.zeros(len(crops), bool), cluster_rows))
 
 
 def _group(index: ClusterIndex, results: Results) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -51,31 +50,28 @@ def _group(index: ClusterIndex, results: Results) -> tuple[np.ndarray, list[np.n
     quality = results.road_user_probability[users] * np.sqrt(index.clusters.counts[users])
     users = users[np.argsort(-quality, kind="stable")]
     boxes = results.boxes.take(users)
-    covered = index.shares(boxes, MARGIN) >= COVERED  # (users, clusters)
+    covered = index.covered(boxes)  # (users, clusters)
 
-    # A person who stands beside a car, or beside another person, is no fragment of it.
-    length = results.size.max(1)
-    separate = results.is_road_user & (results.score > 0.5) & (length < 2.2)
-    covered &= ~separate | (index.shares(boxes, _INTERIOR) >= COVERED)
-    # A small object leaves what is no road user alone, lest a pole beside it spoil its shape.
-    covered &= (length[users, None] >= 2.2) | (index.shares(boxes, 0.1) >= COVERED)
+    # A person who stands beside a car, or beside another person, is no fragment of it. Its driver is.
+    people = users[boxes.size[:, 0] < _PERSON_LENGTH]
+    covered[:, people] &= holds_centres(boxes, results.center[people])
 
     free = np.ones(len(index.clusters), bool)
-    seeds = []
+    leaders = []
     groups = []
-    for seed, own in zip(users.tolist(), covered, strict=True):
-        if free[seed]:
-            own[seed] = True
+    for leader, own in zip(users.tolist(), covered, strict=True):
+        if free[leader]:
+            own[leader] = True
             group = np.flatnonzero(own & free)
             free[group] = False
-            seeds.append(seed)
+            leaders.append(leader)
             groups.append(group)
-    return np.array(seeds, np.intp), groups
+    return np.array(leaders, np.intp), groups
 
 
-def _with_better(alone: Results, rows: np.ndarray, together: Results) -> Results:
-    """The verdict on all of an object's points stands. If that is background, the box stays, with less belief."""
+def _rejudged(alone: Results, rows: np.ndarray, together: Results) -> Results:
+    """The verdict on all of an object's points stands. If that is background, the box stays, with lower odds."""
     named = together.is_road_user
     odds = np.ones(len(alone))
-    odds[rows[~named]] = 0.2
+    odds[rows[~named]] = _REJECTED_ODDS
     return alone.with_odds(odds).with_rows(rows[named], together.take(named))

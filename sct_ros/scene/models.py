@@ -5,6 +5,7 @@ import numpy as np
 from sct_ros.geometry.clusters import Clusters
 from sct_ros.results import Results
 from sct_ros.runtime.recognizer import Recognizer
+from sct_ros.scene.candidates import Candidates
 from sct_ros.scene.levelling import MIN_OVERTURNED_POINTS, is_overturned, levelled
 from sct_ros.scene.overlap import ClusterIndex
 from sct_ros.scene.up import UpEstimate, Votes, elect, flat_axis
@@ -43,15 +44,19 @@ class Models:
             results = self.any_pose.recognize(clusters)
         return results, elect(Votes.of(results), axis)
 
-    def judge(self, clusters: Clusters, up: np.ndarray | None, any_pose: Results | None) -> tuple[Results, np.ndarray]:
-        """The best result for each cluster, given what `survey` found; and (clusters,), which are overturned."""
+    def judge(self, index: ClusterIndex, up: np.ndarray | None, any_pose: Results | None) -> Candidates:
+        """The best result for each cluster, given the `any_pose` results of the survey."""
+        clusters = index.clusters
+        overturned = np.zeros(len(clusters), bool)
         if any_pose is None:
-            return self.judge_level(clusters, up), np.zeros(len(clusters), bool)
-        if up is None:
-            return any_pose, np.zeros(len(clusters), bool)
-        level = self.upright.recognize(clusters, up) if self.upright else levelled(any_pose, up)
-        overturned = is_overturned(any_pose, clusters.counts, up)
-        return level.with_rows(overturned, any_pose.take(overturned)), overturned
+            results = self.judge_level(clusters, up)
+        elif up is None:
+            results = any_pose
+        else:
+            level = self.judge_level(clusters, up) if self.upright else levelled(any_pose, clusters, up)
+            overturned = is_overturned(any_pose, clusters.counts, up)
+            results = level.with_rows(overturned, any_pose.take(overturned))
+        return Candidates(index, results, overturned, source=np.arange(len(clusters)))
 
     def judge_level(self, clusters: Clusters, up: np.ndarray | None) -> Results:
         """The clusters as road users that stand level. While `up` is not known, they may lie in any way."""
@@ -59,7 +64,7 @@ class Models:
             return (self.any_pose or self.chosen).recognize(clusters)
         if self.upright:
             return self.upright.recognize(clusters, up)
-        return levelled(self.chosen.recognize(clusters), up)
+        return levelled(self.chosen.recognize(clusters), clusters, up)
 
     def _votes_on_axis(self, clusters: Clusters, axis: np.ndarray) -> Votes:
         """From an upright model alone: it finds more road users with the right end of `axis` up."""

@@ -8,7 +8,6 @@ from sct_ros.bundle.manifest import Architecture
 from sct_ros.geometry.boxes import Box
 from sct_ros.labels import BACKGROUND
 from sct_ros.results import UNKNOWN_ID, Results
-from sct_ros.scene.merging import COVERED, MARGIN
 from sct_ros.scene.overlap import ClusterIndex
 from sct_ros.tracks import Tracks
 
@@ -39,7 +38,7 @@ def relabelled(results: Results, index: ClusterIndex, tracks: Tracks, architectu
 def _owners(results: Results, index: ClusterIndex, tracks: Tracks) -> np.ndarray:
     """(clusters,): the object's row, or -1. A wall from which a person's points were taken stays a wall."""
     owner = np.full(len(results), -1)
-    belongs = results.is_road_user | (index.shares(tracks.results.boxes, MARGIN) >= COVERED)
+    belongs = results.is_road_user | index.covered(tracks.results.boxes)
     for row, cluster_rows in enumerate(tracks.cluster_rows):
         owner[cluster_rows[belongs[row, cluster_rows]]] = row
     return owner
@@ -56,11 +55,7 @@ def _as_background(results: Results) -> Results:
 
 def _enclosing(results: Results, index: ClusterIndex, rows: np.ndarray) -> Results:
     """The classes of `results`, with no trusted orientation, in boxes round the points of the clusters `rows`."""
-    if not len(rows):
-        return results
-    points = index.clusters.take(rows)
-    points.xyz -= points.spread(index.centroids[rows].T)
-    box = Box.from_bounds(index.centroids[rows], results.rotation, *points.in_frames(results.rotation).bounds())
+    box = Box.enclosing(index.clusters.take(rows), results.rotation)
     return replace(
         Results.blank(results.labels, len(rows)),
         class_id=results.class_id,

@@ -6,7 +6,7 @@ import itertools
 import os
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -16,31 +16,31 @@ from numpy.typing import ArrayLike
 from sct_ros.geometry.clusters import Clusters
 from sct_ros.results import Results
 from sct_ros.scan import Grouping, Scan
+from sct_ros.scene.candidates import Candidates
 from sct_ros.scene.ego_motion import EgoMotion
-from sct_ros.scene.ground import find_up
 from sct_ros.scene.grouping import Z_UP, Grouper, is_raw
-from sct_ros.scene.merging import merge_fragments, search
+from sct_ros.scene.merging import Judge, merge_fragments, search
 from sct_ros.scene.models import Models
-from sct_ros.scene.overlap import ClusterIndex
+from sct_ros.scene.plausibility import discounted, grounded
 from sct_ros.scene.relabel import relabelled
+from sct_ros.scene.splitting import split
+from sct_ros.scene.survey import Survey, Surveyor
 from sct_ros.scene.threshold import all_unknown, thresholded, thresholded_tracks
 from sct_ros.scene.tracking import Tracker
-from sct_ros.scene.up import AGREEMENT, UpEstimate, UpFilter
 from sct_ros.settings import PipelineSettings
 from sct_ros.storage import convert
-from sct_ros.tracks import Frame
+from sct_ros.tracks import Frame, Tracks
 
 MAX_SENSORS = 16  # frame ids with tracks of their own; the one that was heard least recently gives way
-_GROUND_VOTES = 2.0  # what the ground plane of a raw scan counts for
 
 
 @dataclass
 class _Sensor:
     """All that is remembered of one frame id."""
 
+    ego_motion: EgoMotion
+    surveyor: Surveyor
     tracker: Tracker
-    ego_motion: EgoMotion = field(default_factory=EgoMotion)
-    up: UpFilter = field(default_factory=UpFilter)
 
 
 class Scene:
@@ -95,27 +95,17 @@ class Scene:
             return self.judge_alone([scan])[0]
         sensor = self._sensor(scan.frame_id)
         step = sensor.ego_motion.step(scan)
-        if step and step.motion is not None:
-            sensor.up.turn(step.motion[:3, :3])
-
-        grouping, index, any_pose = self._survey(scan, sensor.up)
-        up = self._up(scan, sensor.up)
-        results, overturned = self._models.judge(index.clusters, up, any_pose)
-        judge_level = partial(self._models.judge_level, up=up)
-        detections = merge_fragments(index, results, overturned, judge_level)
-        tracks = sensor.tracker.update(detections, step, scan.pose is not None, up, partial(search, index, judge_level))
+        survey = sensor.surveyor.survey(scan, step)
+        judge = partial(self._models.judge_level, up=survey.up)
+        clusters = self._models.judge(survey.clusters, survey.up, survey.any_pose)
+        pieces = _separated(clusters, survey, judge)
+        detections = merge_fragments(pieces.index, pieces.results, pieces.overturned, judge)
+        detections = discounted(grounded(detections, pieces.index, survey.up))
+        has_pose = scan.pose is not None
+        tracks = sensor.tracker.update(detections, step, has_pose, survey.up, partial(search, pieces.index, judge))
         sensor.ego_motion.advance(scan)
-
-        results = relabelled(results, index, tracks, self.recognizer.manifest.architecture)
-        return Frame(
-            scan,
-            grouping,
-            results=self._threshold(scan, grouping, results),
-            up=Z_UP.copy() if up is None else up.copy(),
-            tracks=thresholded_tracks(tracks, self.min_score),
-            relative_velocities=not sensor.tracker.over_ground,
-            warnings=sensor.up.contradiction(self._group.given_up(scan)),
-        )
+        frame = self._frame(scan, survey, clusters, pieces, tracks)
+        return replace(frame, relative_velocities=not sensor.tracker.over_ground)
 
     def judge_alone(self, scans: Sequence[Scan]) -> list[Frame]:
         """Each cluster's own result, without tracks. Scans with the same up are computed as one batch."""
@@ -150,38 +140,45 @@ class Scene:
             recognizer.close()
 
     def _sensor(self, frame_id: str) -> _Sensor:
-        sensor = self._sensors.pop(frame_id, None) or _Sensor(Tracker(self._track_ids))
+        sensor = self._sensors.pop(frame_id, None)
+        if sensor is None:
+            sensor = _Sensor(EgoMotion(), Surveyor(self._group, self._models), Tracker(self._track_ids))
         self._sensors[frame_id] = sensor
         if len(self._sensors) > MAX_SENSORS:
             del self._sensors[next(iter(self._sensors))]
         return sensor
 
-    def _up(self, scan: Scan, found: UpFilter) -> np.ndarray | None:
-        given = self._group.given_up(scan)
-        return found.direction if given is None else given
-
-    def _survey(self, scan: Scan, found: UpFilter) -> tuple[Grouping, ClusterIndex, Results | None]:
-        """Cluster the scan, and let its ground and its road users say which way is up."""
+    def _frame(self, scan: Scan, survey: Survey, clusters: Candidates, pieces: Candidates, tracks: Tracks) -> Frame:
+        """The pieces of a raw scan's clusters become clusters themselves; a producer's clusters stay as they came."""
+        grouping = survey.grouped.grouping
         if is_raw(scan):
-            ground = None if found.direction is None else find_up(scan.points, near=found.direction)
-            ground = find_up(scan.points) if ground is None else ground
-            found.update(None if ground is None else UpEstimate(ground, _GROUND_VOTES))
-        assumed = self._up(scan, found)
-        assumed = Z_UP if assumed is None else assumed
-        grouping = self._group(scan, assumed)
-        index = ClusterIndex(grouping.clusters)
-        any_pose, estimate = self._models.survey(index, up_is_known=self._up(scan, found) is not None)
-        found.update(estimate)
-
-        up = self._up(scan, found)
-        if is_raw(scan) and up is not None and up @ assumed < AGREEMENT:  # a wall was taken for the ground
-            grouping = self._group(scan, up)
-            index = ClusterIndex(grouping.clusters)
-            any_pose, _ = self._models.survey(index, up_is_known=True)
-        return grouping, index, any_pose
+            grouping = pieces.as_grouping(grouping)
+            clusters = pieces
+        elif pieces is not clusters:
+            tracks = replace(tracks, cluster_rows=[np.unique(pieces.source[rows]) for rows in tracks.cluster_rows])
+        results = clusters.results
+        if survey.up is not None:
+            results = relabelled(results, clusters.index, tracks, self.recognizer.manifest.architecture)
+        return Frame(
+            scan,
+            grouping,
+            results=self._threshold(scan, grouping, results),
+            up=(Z_UP if survey.up is None else survey.up).copy(),
+            tracks=thresholded_tracks(tracks, self.min_score),
+            warnings=survey.warnings,
+        )
 
     def _threshold(self, scan: Scan, grouping: Grouping, results: Results) -> Results:
         return all_unknown(results) if scan.flattened else thresholded(results, grouping.clusters, self.min_score)
+
+
+def _separated(clusters: Candidates, survey: Survey, judge: Judge) -> Candidates:
+    """With the road users cut out that share a cluster with something else."""
+    if survey.up is None or not len(clusters.results):
+        return clusters
+    height = survey.grouped.height
+    cut = split(clusters.index.clusters, clusters.results, survey.up, lambda pieces: judge(pieces.clusters), height)
+    return clusters.with_split(cut)
 
 
 def _plain(value: Any) -> Any:

@@ -1,35 +1,42 @@
-"""Following road users from scan to scan: which sighting belongs to which track, and which tracks are published."""
+"""Following road users from scan to scan: when a track starts, is published and ends."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
-from sct_ros.geometry.boxes import Box
 from sct_ros.labels import BACKGROUND
 from sct_ros.results import Results, Trust
+from sct_ros.runtime.interpret import TRUSTED_SIGMA
 from sct_ros.scene import track_state
+from sct_ros.scene.association import Search, associate, look_for
 from sct_ros.scene.detections import Detections
 from sct_ros.scene.ego_motion import Step
-from sct_ros.scene.track_state import NO_TRACK, TrackState
+from sct_ros.scene.overlap import holds_centres
+from sct_ros.scene.track_state import CORRELATION, NO_TRACK, TrackState, redundancy
 from sct_ros.tracks import Tracks
-
-# Judges the points that lie in each of some boxes. It gives a sighting for each, with no points if the box is empty.
-Search = Callable[[Box], Detections]
 
 MAX_TRACKS = 1000  # of one sensor; those that are least believed give way
 
-_GATE = 9.0  # the largest cost at which a sighting can belong to a track
-_FIRST_BELIEF = 1.0  # the log odds at which an object is published
-_KEPT_BELIEF = 0.0  # and down to which it stays so
-_LOST_BELIEF = -2.0  # at which it is forgotten
-_SHOWN_HIDDEN = 0.55  # seconds for which a hidden object is still published
-_KEPT_HIDDEN = 2.0  # and for which it keeps its id
-_KEPT_UNCONFIRMED = 0.45
-_STILL = 1.5
-_GATE_FLOOR = 0.15
-_SEARCH_MARGIN = 0.3
+# The log odds of a road user at which an object is first published, down to which it stays so, and at which it goes.
+_FIRST_BELIEF = 1.0
+_KEPT_BELIEF = 0.7
+_LOST_BELIEF = -2.0
+
+# Seconds for which a hidden object is still published, keeps its id, and is remembered if it never had one.
+_SHOWN_HIDDEN = 0.55
+_KEPT_HIDDEN = 2.0
+_KEPT_UNPUBLISHED = 0.45
+_SHOWN_PER_SIGHTING = 0.11  # an object that was seen only a few times has no velocity to go on, so it gets less
+
+# Standard deviations of a new object's velocity, in metres a second.
+_SPEED_PER_METRE = 3.0  # for each metre of its length, up to a car's
+_LEAST_SPEED_SIGMA = 1.5
+_RELATIVE_SPEED_SIGMA = 4.0  # without poses
+_UNKNOWN_SPEED_SIGMA = 10.0  # without poses, and with no other track to show how the sensor moves
+
+_STILL_SIGMAS = 1.5  # a speed under this many standard deviations is published as about 0, since most things stand
+_TRUSTED_FLIP = 0.05  # the probability of a wrong front under which a heading is fully trusted
 
 
 class Tracker:
@@ -47,41 +54,17 @@ class Tracker:
         """Take one scan's `detections`, and give the objects to publish. Without a `step`, all tracks start afresh."""
         if self._state is None or step is None:
             self.over_ground = has_pose
-            state = track_state.started(detections.take(np.empty(0, np.intp)), np.zeros(3))
+            state = self._started(detections, known=None)
+            cluster_rows = detections.cluster_rows
         else:
             state = track_state.predicted(self._rebased(self._state, step), step)
+            state, cluster_rows = self._continued(state, detections, up, search)
 
-        tracked, detected = _associate(state, detections)
-        missed = np.setdiff1d(np.arange(len(state)), tracked, assume_unique=True)
-        fresh = detections.take(np.setdiff1d(np.arange(len(detections)), detected, assume_unique=True))
-        seen = detections.take(detected)
-        if len(missed):
-            seen = seen.joined(search(_search_boxes(state.take(missed))))
-        state = state.take(np.concatenate([tracked, missed]))
-
-        named = np.flatnonzero(seen.results.is_road_user)
-        rejected = np.flatnonzero(~seen.results.is_road_user & (seen.results.score > 0))
-        hidden = np.flatnonzero(~seen.results.is_road_user & (seen.results.score == 0))
-        state = TrackState.join(
-            [
-                track_state.with_sightings(state.take(named), seen.take(named), up, self.over_ground),
-                track_state.with_verdicts(state.take(rejected), seen.take(rejected)),
-                state.take(hidden),
-                track_state.started(fresh, self._usual_velocity(state)),
-            ]
-        )
-        cluster_rows = [seen.cluster_rows[row] for row in np.concatenate([named, rejected, hidden])]
-        cluster_rows += fresh.cluster_rows
-
-        kept = _survivors(state, cluster_rows)
-        state = state.take(kept)
-        shown = _is_shown(state)
+        state, cluster_rows = _pruned(state, cluster_rows)
+        shown = np.flatnonzero(_is_shown(state))
         self._state = state = self._numbered(state, shown)
-        rows = np.flatnonzero(shown)
-        rows = rows[np.argsort(state.track[rows])]
-        return _published(
-            state.take(rows), detections.results.labels, [cluster_rows[row] for row in kept[rows]], self.over_ground
-        )
+        shown = shown[np.argsort(state.track[shown])]
+        return self._published(state.take(shown), [cluster_rows[row] for row in shown], detections.results.labels)
 
     def _rebased(self, state: TrackState, step: Step) -> TrackState:
         """When poses come or go, velocities change from relative to over the ground, or back."""
@@ -94,77 +77,101 @@ class Tracker:
         change = self._sensor_velocity if self.over_ground else -self._sensor_velocity
         return replace(state, velocity=state.velocity + change)
 
-    def _usual_velocity(self, state: TrackState) -> np.ndarray:
-        """Most things stand still. Seen from a moving sensor, they all share one velocity."""
-        settled = state.sightings >= 2
-        if self.over_ground or not settled.any():
-            return np.zeros(3)
-        return np.median(state.velocity[settled], axis=0)
+    def _continued(
+        self, state: TrackState, detections: Detections, up: np.ndarray | None, search: Search
+    ) -> tuple[TrackState, list[np.ndarray]]:
+        """The old tracks after this scan, and new ones for the other detections; and the clusters of each."""
+        tracked, detected = associate(state, detections)
+        missed = _others(tracked, len(state))
+        fresh = detections.take(_others(detected, len(detections)))
+        seen = detections.take(detected)
+        if len(missed):
+            seen = seen.joined(look_for(state.take(missed), search))
+        state = state.take(np.concatenate([tracked, missed]))
+
+        named = np.flatnonzero(seen.results.is_road_user)
+        rejected = np.flatnonzero(seen.results.label == BACKGROUND)
+        hidden = _others(np.concatenate([named, rejected]), len(state))
+        updated = [
+            track_state.with_sightings(state.take(named), seen.take(named), up, self.over_ground),
+            track_state.with_verdicts(state.take(rejected), seen.take(rejected)),
+            state.take(hidden),
+            self._started(fresh, known=state),
+        ]
+        cluster_rows = [seen.cluster_rows[row] for row in np.concatenate([named, rejected, hidden])]
+        return TrackState.join(updated), cluster_rows + fresh.cluster_rows
+
+    def _started(self, fresh: Detections, known: TrackState | None) -> TrackState:
+        """A large object may be fast. A doubtful one must prove it, or it would hop along a row of parked cars."""
+        clarity = np.clip(4 * fresh.results.road_user_probability**4 - 2.7, 0.25, 1)
+        sigma = _SPEED_PER_METRE * np.minimum(fresh.results.size[:, 0], 4) * clarity
+        if self.over_ground:
+            return track_state.started(fresh, np.zeros(3), np.maximum(sigma, _LEAST_SPEED_SIGMA))
+        # Most things stand still, so from a moving sensor they share one velocity.
+        velocities = np.empty((0, 3)) if known is None else known.velocity[known.sightings >= 2]
+        if not len(velocities):
+            return track_state.started(fresh, np.zeros(3), np.maximum(sigma, _UNKNOWN_SPEED_SIGMA))
+        return track_state.started(fresh, np.median(velocities, axis=0), np.maximum(sigma, _RELATIVE_SPEED_SIGMA))
 
     def _numbered(self, state: TrackState, shown: np.ndarray) -> TrackState:
         track = state.track.copy()
-        for row in np.flatnonzero(shown & (track == NO_TRACK)):
+        for row in shown[track[shown] == NO_TRACK]:
             track[row] = next(self._track_ids)
         return replace(state, track=track)
 
-
-def _associate(state: TrackState, detections: Detections) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of tracks, and of the sightings that continue them."""
-    results = detections.results
-    squared_gap = ((state.center[:, None] - results.center) ** 2).sum(2)
-    length = state.size.max(1)
-    variance = (state.covariance[:, 0, 0] + (_GATE_FLOOR * length + 0.1) ** 2)[:, None] + results.center_sigma**2
-    unlike = 4 * np.log((length[:, None] + 0.3) / (results.size[:, 0] * 0 + results.size.max(1) + 0.3)) ** 2
-    unlike = unlike + 6 * np.log((state.size[:, :2].max(1)[:, None] + 0.3) / (results.size[:, :2].max(1) + 0.3)) ** 2
-    distance = squared_gap / variance + unlike
-    allowed = distance < _GATE
-    # A track that is vague about its place, or has never been published, yields to one that is not.
-    cost = distance + 2 * np.log(variance) + 2 * (state.track == NO_TRACK)[:, None]
-    tracked, detected = linear_sum_assignment(np.where(allowed, cost - 20, 0))
-    paired = allowed[tracked, detected]
-    return tracked[paired], detected[paired]
+    def _published(self, state: TrackState, cluster_rows: list[np.ndarray], labels: tuple[str, ...]) -> Tracks:
+        velocity = state.velocity
+        if self.over_ground:
+            velocity = velocity * (1 - np.exp(-((state.speed_sigmas / _STILL_SIGMAS) ** 4)))[:, None]
+        return Tracks(state.track, _results(state, labels), velocity, np.sqrt(state.covariance[:, 1, 1]), cluster_rows)
 
 
-def _search_boxes(state: TrackState) -> Box:
-    """Where to look for objects that no cluster showed: a little wider than each, and clear of the ground."""
-    margin = np.minimum(_SEARCH_MARGIN, 0.25 * state.size[:, :1]) * np.array([1, 1, 0.0])
-    return Box(state.center + 0.2 * state.rotation[:, :, 2], state.rotation, state.size + 2 * margin)
+def _others(rows: np.ndarray, count: int) -> np.ndarray:
+    """The indices under `count` that are not among `rows`."""
+    left = np.ones(count, bool)
+    left[rows] = False
+    return np.flatnonzero(left)
 
 
-def _survivors(state: TrackState, cluster_rows: list[np.ndarray]) -> np.ndarray:
-    """The rows worth keeping. Of two objects in one place, the better established takes the clusters of both."""
-    confirmed = state.track != NO_TRACK
-    alive = state.unseen <= np.where(confirmed, _KEPT_HIDDEN, _KEPT_UNCONFIRMED)
-    alive &= state.belief > _LOST_BELIEF
+def _pruned(state: TrackState, cluster_rows: list[np.ndarray]) -> tuple[TrackState, list[np.ndarray]]:
+    """Without lost tracks. Of two objects in one place, the better established stays, with the clusters of both."""
+    published = state.track != NO_TRACK
+    alive = (state.unseen <= np.where(published, _KEPT_HIDDEN, _KEPT_UNPUBLISHED)) & (state.belief > _LOST_BELIEF)
     merit = state.belief + 2 * np.log(state.sightings) - 5 * state.unseen + np.log(state.size[:, 0] + 0.1)
     order = np.argsort(-merit, kind="stable")
     order = order[alive[order]][:MAX_TRACKS]
 
     boxes = state.boxes.take(order)
-    inside = boxes.contains(boxes.center, np.array([0, 0, 0.5]))  # (boxes, centres)
+    holds = holds_centres(boxes, boxes.center)
     kept = np.ones(len(order), bool)
-    for better, worse in zip(*np.nonzero(np.triu(inside | inside.T, 1)), strict=True):
+    cluster_rows = [cluster_rows[row] for row in order]
+    for better, worse in zip(*np.nonzero(np.triu(holds | holds.T, 1)), strict=True):
         if kept[better] and kept[worse]:
             kept[worse] = False
-            cluster_rows[order[better]] = np.union1d(cluster_rows[order[better]], cluster_rows[order[worse]])
-    return order[kept]
+            cluster_rows[better] = np.union1d(cluster_rows[better], cluster_rows[worse])
+    return state.take(order[kept]), [cluster_rows[row] for row in np.flatnonzero(kept)]
 
 
 def _is_shown(state: TrackState) -> np.ndarray:
     believed = state.belief >= np.where(state.track == NO_TRACK, _FIRST_BELIEF, _KEPT_BELIEF)
-    # An object that was glimpsed once or twice has no velocity to go on.
-    patience = np.minimum(_SHOWN_HIDDEN, 0.11 * (state.sightings - 1))
+    patience = np.minimum(_SHOWN_HIDDEN, _SHOWN_PER_SIGHTING * (state.sightings - 1))
     return believed & (state.unseen <= patience)
 
 
-def _published(state: TrackState, labels: tuple[str, ...], cluster_rows: list[np.ndarray], over_ground: bool) -> Tracks:
+def _results(state: TrackState, labels: tuple[str, ...]) -> Results:
+    """Classes, boxes and the errors to expect, from all the evidence."""
     road_user = 1 / (1 + np.exp(-state.belief)) if BACKGROUND in labels else np.ones(len(state))
     probabilities = road_user[:, None] * state.class_sum / state.class_sum.sum(1, keepdims=True)
     probabilities[:, np.array(labels) == BACKGROUND] = 1 - road_user[:, None]
-    heading_sigma = np.trace(state.axis_sum, axis1=1, axis2=2) ** -0.5
-    flip = 1 / (1 + np.exp(state.front_log_odds))
-    trust = np.where(heading_sigma < np.radians(15), np.where(flip < 0.05, Trust.FULL, Trust.AXIS), Trust.NONE)
-    results = Results(
+
+    # Sightings that disagree with the heading add to its variance.
+    forward = state.rotation[:, :, 0]
+    precision = np.einsum("nii->n", state.axis_sum)
+    scatter = 1 - np.einsum("ni,nij,nj->n", forward, state.axis_sum, forward) / precision
+    heading_sigma = np.sqrt(redundancy(state.axis_weight) / precision + CORRELATION * scatter.clip(0)).clip(max=np.pi)
+    flip_probability = 1 / (1 + np.exp(state.front_sum / redundancy(state.front_weight)))
+    trust = np.where(flip_probability < _TRUSTED_FLIP, Trust.FULL, Trust.AXIS) * (heading_sigma <= TRUSTED_SIGMA)
+    return Results(
         labels,
         class_id=state.class_id,
         score=probabilities[np.arange(len(state)), state.class_id],
@@ -172,14 +179,10 @@ def _published(state: TrackState, labels: tuple[str, ...], cluster_rows: list[np
         rotation=state.rotation,
         center=state.center,
         size=state.size,
-        trust=trust.astype(np.uint8),
-        flip_probability=flip,
+        trust=np.minimum(trust, state.best_trust).astype(np.uint8),
+        flip_probability=flip_probability,
         up_probability=np.ones(len(state)),
         heading_sigma=heading_sigma,
-        tilt_sigma=np.full(len(state), 0.03),
-        center_sigma=np.sqrt(state.covariance[:, 0, 0]),
+        tilt_sigma=state.tilt_sigma,
+        center_sigma=np.sqrt((1 - CORRELATION) * state.covariance[:, 0, 0] + CORRELATION * state.sighting_variance),
     )
-    velocity = state.velocity
-    if over_ground:
-        velocity = velocity * (1 - np.exp(-((state.speed_sigmas / _STILL) ** 4)))[:, None]
-    return Tracks(state.track, results, velocity, np.sqrt(state.covariance[:, 1, 1]), cluster_rows)

@@ -86,3 +86,8 @@ class ObjectSet:
         return ObjectSet(
             self.clusters.take(rows), self.label[rows], self.box[rows], self.group[rows], parts, self.part_names, extra
         )
+
+
+def has_box(box: np.ndarray) -> np.ndarray:
+    """(objects,): which of the (objects, 7) boxes are known."""
+    return np.isfinite(box).all(1) & (box[:, 3:6] > 0).all(1)

@@ -1,7 +1,6 @@
 """From object sets to batches, through the same CAT and resampling as inference."""
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +8,12 @@ import torch
 from torch import Tensor
 
 from sct_ros.bundle.manifest import Architecture
-from sct_ros.datasets.objects import ObjectSet
+from sct_ros.datasets.objects import ObjectSet, has_box
 from sct_ros.geometry.cat import FULL_COUNT, Canonical
 from sct_ros.geometry.clusters import Clusters
 from sct_ros.geometry.sampling import buckets
 from sct_ros.labels import BACKGROUND
 from sct_ros.training.augment import NO_PART, Examples, augment
-from sct_ros.training.data import ClassSummary, has_box
 from sct_ros.training.recipe import Recipe, Source
 
 ROUND_TO = 16  # groups come in few distinct lengths, because the matrix library compiles a kernel for each
@@ -62,21 +60,6 @@ class Batches:
         weights = recipe.schedule.heading_weights
         self._heading_weight = np.array([weights.get(label, 1.0) for label in architecture.labels])
         self._is_background = np.array(architecture.labels) == BACKGROUND
-
-    @cached_property
-    def classes(self) -> dict[str, ClassSummary]:
-        """By label, for the classes that have objects. One with boxes is measured by those, not by its points."""
-        boxed = has_box(self._box)
-        low, high = self._clusters.bounds()
-        sides = np.sort(np.where(boxed[:, None], self._box[:, 3:6], high - low), axis=1)
-        diagonals = np.stack([np.linalg.norm(sides, axis=1), np.linalg.norm(sides[:, :2], axis=1)], axis=1)
-        summaries = {}
-        for class_id in np.unique(self._label):
-            members = self._label == class_id
-            has_boxes = bool(boxed[members].any())
-            largest = diagonals[members & boxed if has_boxes else members].max(0)
-            summaries[self._recipe.architecture.labels[class_id]] = ClassSummary(has_boxes, largest)
-        return summaries
 
     def __call__(self, step: int, rank: int = 0, ranks: int = 1) -> Iterator[Group]:
         """The share of a batch that process `rank` of `ranks` takes, as a group for each sample size."""

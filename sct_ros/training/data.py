@@ -1,13 +1,14 @@
 """The object sets that a recipe names."""
 
 import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from sct_ros.bundle.manifest import Architecture
-from sct_ros.datasets.objects import ObjectSet
+from sct_ros.datasets.objects import ObjectSet, has_box
 from sct_ros.errors import FileError, suggest
 from sct_ros.geometry.cat import MIN_POINTS
 from sct_ros.training.recipe import Recipe
@@ -41,6 +42,22 @@ def _load_usable(path: Path, architecture: Architecture) -> ObjectSet:
     return objects if usable.all() else objects.take(np.flatnonzero(usable))
 
 
+def summarise_classes(sets: Sequence[ObjectSet]) -> dict[str, ClassSummary]:
+    """By label, for the classes that have objects. One with boxes is measured by those, not by its points."""
+    label = np.concatenate([objects.label for objects in sets])
+    box = np.concatenate([objects.box for objects in sets])
+    extent = np.concatenate([np.ptp(objects.clusters.bounds(), axis=0) for objects in sets])
+    boxed = has_box(box)
+    sides = np.sort(np.where(boxed[:, None], box[:, 3:6], extent), axis=1)
+    diagonals = np.stack([np.linalg.norm(sides, axis=1), np.linalg.norm(sides[:, :2], axis=1)], axis=1)
+    summaries = {}
+    for name in np.unique(label).tolist():
+        members = label == name
+        has_boxes = bool(boxed[members].any())
+        summaries[name] = ClassSummary(has_boxes, diagonals[members & boxed if has_boxes else members].max(0))
+    return summaries
+
+
 def fingerprint(objects: ObjectSet) -> str:
     """A hash of all that training reads of a set, however its file is stored. Checkpoints hold it."""
     digest = hashlib.sha256(repr((objects.label.tolist(), objects.part_names)).encode())
@@ -50,8 +67,3 @@ def fingerprint(objects: ObjectSet) -> str:
     if objects.parts is not None:
         digest.update(np.ascontiguousarray(objects.parts, np.int16).data)
     return digest.hexdigest()
-
-
-def has_box(box: np.ndarray) -> np.ndarray:
-    """(objects,): which of the (objects, 7) boxes are known."""
-    return np.isfinite(box).all(1) & (box[:, 3:6] > 0).all(1)

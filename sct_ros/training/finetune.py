@@ -1,18 +1,25 @@
 """What a model takes over from its parent: the bundle that its recipe's `start_from` names."""
 
+from dataclasses import replace
 from typing import Any
 
 import msgspec
+import numpy as np
 from torch import nn
 
 from sct_ros.bundle.archive import Bundle
 from sct_ros.bundle.manifest import Architecture, Manifest, PoseCalibration
+from sct_ros.datasets.objects import ObjectSet, has_box
 from sct_ros.errors import FileError
 from sct_ros.labels import BACKGROUND
-from sct_ros.networks.export import load_weights
+from sct_ros.networks.export import from_bundle, load_weights
+from sct_ros.results import Trust
+from sct_ros.runtime.recognizer import Recognizer
+from sct_ros.runtime.torch_backend import TorchBackend
 
 _MUST_MATCH = ("canonicalizer", "backbone", "width", "unit_sphere")  # or the parent's weights would be of no use
 _PER_CLASS_WEIGHTS = (".heads.logits.", ".votes.")  # these have one row for each label
+_MAX_TILT = np.radians(15)  # of a parent's box that is stored as a level one
 
 
 def inherit_architecture(given: dict[str, Any], parent: Architecture) -> dict[str, Any]:
@@ -58,3 +65,23 @@ def kept_classes(architecture: Architecture, parent: Manifest | None) -> dict[st
         return {}
     boxed = set(theirs.labels) - {BACKGROUND, *parent.calibration.unboxed}
     return {label: parent.calibration.of_pose(label) for label in architecture.labels if label in boxed}
+
+
+def with_parent_boxes(objects: ObjectSet, architecture: Architecture, parent: Bundle) -> ObjectSet:
+    """The training set, with the parent's boxes for the objects of kept classes that have none.
+
+    Without any box to hold them, a kept class's headings and sizes would drift as the layers under them change.
+    A box is taken where the parent agrees with the label and fully trusts a level pose.
+    """
+    kept = list(kept_classes(architecture, parent.manifest))
+    rows = np.flatnonzero(np.isin(objects.label, kept) & ~has_box(objects.box))
+    if not len(rows):
+        return objects
+    recognizer = Recognizer(parent.manifest, TorchBackend(from_bundle(parent), "cpu"))
+    results = recognizer.recognize(objects.clusters.take(rows))
+    is_level = results.rotation[:, 2, 2] > np.cos(_MAX_TILT)
+    usable = (results.label == objects.label[rows]) & (results.trust == Trust.FULL) & is_level
+    yaw = np.arctan2(results.rotation[:, 1, 0], results.rotation[:, 0, 0])
+    box = objects.box.astype(float)
+    box[rows[usable]] = np.column_stack([results.center, results.size, yaw])[usable]
+    return replace(objects, box=box)

@@ -21,8 +21,9 @@ from sct_ros.storage import locked
 from sct_ros.training.batches import Batches
 from sct_ros.training.calibrate import calibrate
 from sct_ros.training.checkpoint import Best, Checkpoint, load_checkpoint, save_checkpoint
-from sct_ros.training.data import fingerprint, load_sets
+from sct_ros.training.data import fingerprint, load_sets, summarise_classes
 from sct_ros.training.distributed import ProcessGroup
+from sct_ros.training.finetune import with_parent_boxes
 from sct_ros.training.package import manifest_of, package
 from sct_ros.training.progress import Progress
 from sct_ros.training.recipe import Recipe
@@ -92,8 +93,14 @@ class Run:
             self._check_inputs(saved)
 
         self._validation = validation_sets(recipe, sets)
-        self._batches = Batches(recipe, sets)
-        self.trainer = Trainer(recipe, self._batches, processes, self._parent)
+        training = {source.path: sets[source.path] for source in recipe.train}
+        self._classes = summarise_classes(list(training.values()))
+        if self._parent:
+            training = {
+                path: with_parent_boxes(objects, recipe.architecture, self._parent)
+                for path, objects in training.items()
+            }
+        self.trainer = Trainer(recipe, Batches(recipe, training), processes, self._parent)
         self._best = saved.best if saved else None
         if saved:
             self.trainer.resume(saved.step, saved.states)
@@ -140,7 +147,7 @@ class Run:
     def _calibrate(self, weights: dict[str, Tensor]) -> Calibration:
         parent = self._parent.manifest if self._parent else None
         sets = self._validation.values()
-        return calibrate(self._recognizer(weights), sets, self._recipe.tuning, self._batches.classes, parent)
+        return calibrate(self._recognizer(weights), sets, self._recipe.tuning, self._classes, parent)
 
     def _recognizer(self, weights: dict[str, Tensor]) -> Recognizer:
         """Without calibration."""

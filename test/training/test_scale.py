@@ -16,6 +16,7 @@ from sct_ros.training import trainer
 from sct_ros.training.checkpoint import load_checkpoint
 from sct_ros.training.distributed import ProcessGroup
 from sct_ros.training.loop import Run
+from sct_ros.training.optimizers import Float32Muon
 from sct_ros.training.recipe import read_recipe
 
 LABELS = ["background", "car", "van", "truck", "pedestrian", "cyclist"]
@@ -80,3 +81,20 @@ def test_mixed_precision_gives_nearly_the_loss_of_float32(backbone, canonicalize
         losses.append([run.advance(), run.advance()])
     assert losses[0] != losses[1]
     np.testing.assert_allclose(*losses, rtol=0.05)
+
+
+@pytest.mark.parametrize("shape", [(16, 40), (40, 16)])
+def test_muon_in_float32_takes_pytorchs_steps_and_keeps_its_state(shape):
+    start, *gradients = torch.randn(4, *shape, generator=torch.Generator().manual_seed(0))
+    moves = []
+    states = []
+    for kind in (torch.optim.Muon, Float32Muon):
+        weight = torch.nn.Parameter(start.clone())
+        optimizer = kind([weight], lr=0.1, weight_decay=0.05, adjust_lr_fn="match_rms_adamw", ns_steps=4)
+        for gradient in gradients:
+            weight.grad = gradient.clone()
+            optimizer.step()
+        moves.append(weight.detach() - start)
+        states.append(optimizer.state_dict()["state"])
+    assert (moves[0] - moves[1]).norm() < 0.05 * moves[0].norm()
+    torch.testing.assert_close(*states)

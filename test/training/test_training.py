@@ -11,7 +11,7 @@ import yaml
 from sct_ros import Recognizer, SctError
 from sct_ros.bundle.archive import Bundle, shipped_names
 from sct_ros.cli.main import main
-from sct_ros.datasets.objects import ObjectSet
+from sct_ros.datasets.objects import ObjectSet, has_box
 from sct_ros.networks.descriptors import RotateDescriptors, describe
 from sct_ros.networks.rotations import from_vector, quarter_turns, to_vector
 from sct_ros.runtime.selfcheck import self_check
@@ -39,7 +39,8 @@ def recipe(path, steps=4, **architecture):
 @pytest.fixture(scope="module")
 def trained(simulated, tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
-    (folder / "tiny.yaml").write_text(yaml.safe_dump(recipe(simulated, steps=120)))
+    described = recipe(simulated, steps=120) | {"train": [{"path": str(simulated), "balance": 0}]}
+    (folder / "tiny.yaml").write_text(yaml.safe_dump(described))
     assert main(["train", str(folder / "tiny.yaml"), "--out", str(folder)]) == 0
     return folder
 
@@ -51,6 +52,23 @@ def test_a_short_run_learns_and_its_bundle_carries_its_recipe(trained, simulated
     assert convert(yaml.safe_load(Bundle.load(trained / "tiny.sct").recipe), Recipe, "") == load_recipe(
         trained / "tiny.yaml"
     )
+
+
+def test_the_centres_errors_have_the_standard_deviation_that_the_bundle_gives(trained, simulated):
+    objects = ObjectSet.load(simulated)
+    results = Recognizer.load(trained / "tiny.sct").recognize(objects.clusters)
+    used = results.is_road_user & (objects.label != "background") & has_box(objects.box)
+    normalised = (results.center - objects.box[:, :3])[used] / results.center_sigma[used, None]
+    assert used.sum() > 50
+    assert np.sqrt(np.mean(normalised**2)) == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize("model", ["lidar", "lidar-upright"])
+def test_the_shipped_models_give_the_centres_standard_deviation_on_real_clusters(model, data):
+    objects = ObjectSet.load(data / "lidar/street_tracks.npz")
+    results = Recognizer.load(model).recognize(objects.clusters)
+    normalised = (results.center - objects.box[:, :3]) / results.center_sigma[:, None]
+    assert np.sqrt(np.mean(normalised[results.is_road_user] ** 2)) == pytest.approx(1, abs=0.25)
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])

@@ -1,10 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
-# A sourced ROS installation is used as it is. Without one, rclpy comes as wheels.
+# A sourced ROS installation is used as it is, with the numpy that it needs. Without one, rclpy comes as wheels.
 ROS_EXTRA := $(if $(ROS_DISTRO),,,ros)
+CONSTRAINTS := $(if $(ROS_DISTRO),--constraint constraints.txt)
 
-.PHONY: demo test lint setup gpu-check
+.PHONY: demo test lint setup gpu-check check-colcon check-arm check-arm-quick
 
 demo: .venv/.demo
 	$(BIN)/sct demo
@@ -24,14 +25,24 @@ setup: .venv/.setup
 gpu-check:
 	$(if $(VIRTUAL_ENV),python3,$(firstword $(wildcard $(BIN)/python) $(PYTHON))) -m sct_ros gpu-check
 
+# These build other systems with micromamba; docs/deployment.md says what they need.
+check-colcon: setup
+	$(BIN)/python -m pytest test/platforms/check_colcon.py
+
+check-arm: setup
+	$(BIN)/python -m pytest test/platforms/check_arm.py
+
+check-arm-quick: setup
+	$(BIN)/python -m pytest test/platforms/check_arm.py -k "not demo and not all_cores"
+
 $(BIN)/python:
-	$(PYTHON) -m venv $(if $(ROS_DISTRO),--system-site-packages) .venv
+	$(PYTHON) -m venv $(if $(ROS_DISTRO),--system-site-packages) .venv || { rm -rf .venv; exit 1; }
 
 .venv/.demo: setup.py requirements.txt | $(BIN)/python
-	$(PIP) --editable ".[demo$(ROS_EXTRA)]"
+	$(PIP) $(CONSTRAINTS) --editable ".[demo$(ROS_EXTRA)]"
 	touch $@
 
 .venv/.setup: setup.py requirements.txt requirements-dev.txt test/requirements-messages.txt test/messages.py | $(BIN)/python
-	$(PIP) --editable ".[all,train,dask$(ROS_EXTRA)]" -r requirements-dev.txt $(if $(ROS_DISTRO),,-r test/requirements-messages.txt)
+	$(PIP) $(CONSTRAINTS) --editable ".[all,train,dask$(ROS_EXTRA)]" -r requirements-dev.txt $(if $(ROS_DISTRO),,-r test/requirements-messages.txt)
 	$(if $(ROS_DISTRO),,$(BIN)/python test/messages.py)
 	touch $@ .venv/.demo

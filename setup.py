@@ -1,26 +1,16 @@
+import os
+import sys
 from pathlib import Path
 
 from setuptools import find_packages, setup
 
 NAME = "sct_ros"
+SOURCE = Path(__file__).resolve().parent  # colcon build --symlink-install runs this file through a link
 ROS_WHEELS = ["rclpy[fastrtps]", "sensor-msgs", "visualization-msgs", "diagnostic-msgs"]
 
-extras = {
-    "segment": ["pypatchworkpp>=1.4"],
-    "eval": ["matplotlib>=3.6", "jinja2>=3"],
-    "files": ["python-neo-lzf>=0.3.5", "laspy[lazrs]>=2.5", "trimesh>=4"],
-    "dask": ["dask[distributed]"],
-    "tensorrt": ["pycuda", "onnx>=1.14", "sympy"],  # TensorRT itself comes with JetPack, or as tensorrt or tensorrt-rtx
-    "ros": [f"ros-jazzy-{name}" for name in ROS_WHEELS],  # for a machine without ROS; x86-64 only
-}
-extras["simulate"] = ["numba>=0.57", "embreex", *extras["segment"]]
-extras["demo"] = extras["simulate"] + extras["eval"]
-extras["train"] = ["torch>=2.9,<2.15", "onnx>=1.14", "safetensors", "h5py"]
-extras["all"] = extras["demo"] + extras["files"]  # all that a laptop needs to judge recordings
 
-
-def requirements():
-    lines = Path(__file__).with_name("requirements.txt").read_text().splitlines()
+def requirements(name):
+    lines = (SOURCE / name).read_text().splitlines()
     return [line for line in lines if line and not line.startswith("#")]
 
 
@@ -28,10 +18,44 @@ def shared(folder, pattern):
     return f"share/{NAME}/{folder}", sorted(map(str, Path(folder).glob(pattern)))
 
 
+def script_python():
+    """The Python for the scripts that colcon writes: the active venv's, where colcon would name the system's."""
+    venv = os.environ.get("VIRTUAL_ENV", "")
+    return f"{venv}/bin/python3" if venv and " " not in venv else "/usr/bin/env python3"
+
+
+def commands():
+    """colcon build --symlink-install runs `develop`, which has no option for the scripts' Python."""
+    if "develop" not in sys.argv:
+        return {}
+    from setuptools.command.develop import develop
+
+    class Develop(develop):
+        def write_script(self, name, contents, *arguments):
+            body = contents.partition("\n")[2]
+            super().write_script(name, f"#!{script_python()}\n{body}", *arguments)
+
+    return {"develop": Develop}
+
+
+extras = {
+    "eval": ["matplotlib>=3.6", "jinja2>=3"],
+    "files": ["python-neo-lzf>=0.3.5", "laspy[lazrs]>=2.5", "trimesh>=4"],
+    "simulate": ["numba>=0.57,!=0.58.0"],  # 0.58.0 installs beside numpy 1.21, but does not import
+    "train": ["torch>=2.9,<2.15", "onnx>=1.14", "safetensors", "h5py"],
+    "dask": ["dask[distributed]"],
+    "tensorrt": requirements("requirements-gpu.txt"),
+    # For a machine without ROS. There are no such wheels for Arm.
+    "ros": [f'ros-jazzy-{name}; platform_machine == "x86_64"' for name in ROS_WHEELS],
+    "test": ["pytest"],
+}
+extras["demo"] = extras["simulate"] + extras["eval"]
+extras["all"] = extras["demo"] + extras["files"]  # all that a laptop needs to judge recordings
+
 setup(
     name=NAME,
     version="0.3.0",
-    description="Names and orients segmented LiDAR clusters, in ROS 2 and in Python",
+    description="Names, orients and tracks the objects in LiDAR scans, in ROS 2 and in Python",
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
@@ -43,8 +67,10 @@ setup(
         shared("config", "*"),
         shared("engines", "README.md"),
     ],
-    install_requires=requirements(),
-    extras_require=extras | {"test": ["pytest"]},
+    install_requires=requirements("requirements.txt"),
+    extras_require=extras,
     entry_points={"console_scripts": ["sct = sct_ros.cli.main:main", "sct_node = sct_ros.ros.main:main"]},
+    options={"build_scripts": {"executable": script_python()}},
+    cmdclass=commands(),
     zip_safe=False,
 )

@@ -16,7 +16,7 @@ from sct_ros.storage import describe
 FAILED = 1
 MISCONFIGURED = 2
 
-_TYPE_NAMES = {inspect.BoolType: "bool", inspect.IntType: "int", inspect.FloatType: "float"}
+_TYPE_NAMES: dict[type, str] = {inspect.BoolType: "bool", inspect.IntType: "int", inspect.FloatType: "float"}
 
 
 def main() -> int:

@@ -7,6 +7,7 @@ import numpy as np
 from sct_ros.scan import Scan
 
 USUAL_PERIOD = 0.1  # seconds between scans, where nothing tells
+_SHORTEST_PERIOD = 0.01  # scans that arrive closer together than this have been queued
 _MOST_BACK = 0.5  # seconds by which a scan may come out of order; a longer jump back starts afresh
 _LONGEST_GAP = 3.0  # seconds without a scan, after which no track is worth keeping
 _FASTEST = 100.0  # metres a second; poses that imply more have jumped, as they do when a robot relocalises
@@ -32,6 +33,7 @@ class EgoMotion:
         self._arrival = 0
         self._pose: np.ndarray | None = None
         self._period = USUAL_PERIOD  # between arrivals
+        self._arrivals = 0  # that have gone into it
 
     def step(self, scan: Scan) -> Step | None:
         """From the last scan to `scan`. None for a first scan, and after a jump in time."""
@@ -46,9 +48,9 @@ class EgoMotion:
 
     def advance(self, scan: Scan) -> None:
         """Make `scan` the last one."""
-        waited = (scan.arrival - self._arrival) * 1e-9
-        if self._stamp is not None and 0 < waited <= _LONGEST_GAP:
-            self._period += 0.2 * (waited - self._period)
+        if self._stamp is not None:
+            self._period = self._period_after(scan)
+            self._arrivals += 1
         self._stamp = scan.stamp
         self._arrival = scan.arrival
         self._pose = scan.pose
@@ -61,4 +63,11 @@ class EgoMotion:
             return seconds if -_MOST_BACK <= seconds <= _LONGEST_GAP else None
         # The producer sets no stamps. Arrivals jitter, so the usual time between them serves.
         waited = (scan.arrival - self._arrival) * 1e-9
-        return self._period if 0 <= waited <= _LONGEST_GAP else None
+        return self._period_after(scan) if 0 <= waited <= _LONGEST_GAP else None
+
+    def _period_after(self, scan: Scan) -> float:
+        """The mean time between arrivals, mostly of the last ten, once `scan` has come."""
+        waited = (scan.arrival - self._arrival) * 1e-9
+        if not _SHORTEST_PERIOD <= waited <= _LONGEST_GAP:
+            return self._period
+        return self._period + (waited - self._period) / min(self._arrivals + 1, 10)

@@ -26,10 +26,11 @@ def on_every_edge(layer, points):
     squared = points.square().sum(2, keepdim=True)
     index = (2 * points @ points.transpose(1, 2) - squared - squared.transpose(1, 2)).topk(layer.neighbours)[1]
     index = index + torch.arange(points.shape[0])[:, None, None] * points.shape[1]
-    theirs = points.flatten(0, 1)[index]
-    own = points[:, :, None].expand_as(theirs)
-    edges = torch.cat([theirs - own, own], 3).permute(0, 3, 1, 2)
-    edges, norm = functional.conv2d(edges, layer.first.linear.weight[..., None, None]), layer.first.norm
+    neighbours = points.flatten(0, 1)[index]
+    own = points[:, :, None].expand_as(neighbours)
+    edges = torch.cat([neighbours - own, own], 3).permute(0, 3, 1, 2)
+    edges = functional.conv2d(edges, layer.first.linear.weight[..., None, None])
+    norm = layer.first.norm
     edges = functional.batch_norm(edges, norm.running_mean, norm.running_var, norm.weight, norm.bias)
     return functional.leaky_relu(edges, LEAKY).amax(3).transpose(1, 2)
 

@@ -12,9 +12,19 @@ MAJORITY = 0.8  # share of a cluster's points that must agree
 
 
 def cluster_labels(clusters: Clusters, values: np.ndarray, names: Sequence[str]) -> tuple[np.ndarray, bool]:
-    """Each cluster's name, where `values` index `names`; and whether any value is neither an index nor unannotated."""
+    """The name on which most of each cluster's points agree.
+
+    Args:
+        values: (points,): indices into `names`. Negative values and `NOT_ANNOTATED` say nothing.
+
+    Returns:
+        The (clusters,) names, with `NO_TRUTH` where too few points agree; and whether any value is none of the above.
+    """
     known = np.isin(values, np.arange(len(names)))
-    cells = clusters.spread(np.arange(len(clusters)) * len(names))[known] + values[known].astype(np.intp)
-    votes = np.bincount(cells, minlength=len(clusters) * len(names)).reshape(-1, len(names))
-    labels = np.where(votes.max(1) >= MAJORITY * clusters.counts, np.array(names)[votes.argmax(1)], NO_TRUTH)
-    return labels, bool((~known & (values != NOT_ANNOTATED) & (values >= 0)).any())
+    cluster = clusters.spread(np.arange(len(clusters)))[known]
+    pair = cluster * len(names) + values[known].astype(np.intp)
+    votes = np.bincount(pair, minlength=len(clusters) * len(names)).reshape(-1, len(names))  # (clusters, names)
+    has_majority = votes.max(1) >= MAJORITY * clusters.counts
+    labels = np.where(has_majority, np.array(names)[votes.argmax(1)], NO_TRUTH)
+    unexpected = ~known & (values != NOT_ANNOTATED) & (values >= 0)
+    return labels, bool(unexpected.any())

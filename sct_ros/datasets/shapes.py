@@ -29,22 +29,26 @@ _SHAPENET = "shapenetcore_partanno_segmentation_benchmark_v0_normal"
 
 
 class Shape(NamedTuple):
-    """Its points are in random order, so that any start of them is a fair sample."""
+    """One shape, as a reader gives it."""
 
-    split: str
+    split: str  # one of SPLITS
     label: str
-    points: np.ndarray
-    parts: np.ndarray | None = None
+    points: np.ndarray  # (n, 3), z up; in random order, so that the first few are a fair sample
+    parts: np.ndarray | None = None  # (n,): an index into PART_NAMES
+
+
+Reader = Callable[[Path, int], Iterator[Shape]]  # takes a folder, and how many points to sample where it has meshes
 
 
 def _files(folder: Path, pattern: str) -> list[Path]:
-    """In any letter case, and without the hidden twins that macOS adds."""
-    either = "".join(f"[{letter}{letter.upper()}]" if letter.isalpha() else letter for letter in pattern.lower())
-    found = (path for path in folder.glob(either) if path.is_file())
+    """Those that match a glob in any letter case, without the hidden `._` copies that macOS adds."""
+    any_case = "".join(f"[{letter}{letter.upper()}]" if letter.isalpha() else letter for letter in pattern.lower())
+    found = (path for path in folder.glob(any_case) if path.is_file())
     return sorted(path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts))
 
 
 def _lines(path: Path, kind: str) -> list[list[str]]:
+    """The words, in lower case, of each line that has any."""
     with reading(path, kind):
         text = path.read_text(encoding="utf-8-sig")
     return [words for line in text.lower().splitlines() if (words := re.findall(r"\w+", line))]
@@ -94,14 +98,12 @@ def _scanobjectnn(folder: Path, count: int) -> Iterator[Shape]:
 
 
 def _shapenet_text(folder: Path, count: int, only: tuple[str, str] | None = None) -> Iterator[Shape]:
-    """`only` is a split and a category."""
+    """If `only` gives a split and a category, no other file is read."""
     listing = folder / "synsetoffset2category.txt"
-    categories = {
-        word: name
-        for words in _lines(listing, "list of categories")
-        for name in PART_COUNTS.keys() & words
-        for word in words
-    }
+    categories: dict[str, str] = {}  # by synset, which is the other word on a category's line
+    for words in _lines(listing, "list of categories"):
+        for name in PART_COUNTS.keys() & words:
+            categories |= dict.fromkeys(words, name)
     for split in SPLITS:
         path = folder / "train_test_split" / f"shuffled_{split}_file_list.json"
         with reading(path, "list of shapes"):
@@ -111,13 +113,19 @@ def _shapenet_text(folder: Path, count: int, only: tuple[str, str] | None = None
             if not (category := categories.get(synset)):
                 raise FileError(f"{listing} has no line that gives {synset} one of ShapeNetPart's 16 categories")
             if only in (None, (split, category)):
-                cloud = read_points(file)
-                if len(cloud.columns) < 4:
-                    raise FileError(f"{file} has no column of parts after x, y and z")
-                table = np.random.default_rng(0).permutation(np.stack(list(cloud.columns.values()), 1))
-                if not np.isin(table[:, -1], np.flatnonzero(np.array(PART_OWNERS) == category)).all():
-                    raise FileError(f"{file}: the last column has a number that is no part of a {category}")
-                yield Shape(split, category, table[:, :3] @ _FROM_Y_UP, table[:, -1].astype(np.uint8))
+                yield _shapenet_shape(file, split, category)
+
+
+def _shapenet_shape(file: Path, split: str, category: str) -> Shape:
+    """From a text file with x, y and z first and the part last."""
+    columns = list(read_points(file).columns.values())
+    if len(columns) < 4:
+        raise FileError(f"{file} has no column of parts after x, y and z")
+    table = np.random.default_rng(0).permutation(np.stack(columns, 1))
+    parts = table[:, -1]
+    if not np.isin(parts, np.flatnonzero(np.array(PART_OWNERS) == category)).all():
+        raise FileError(f"{file}: the last column has a number that is no part of a {category}")
+    return Shape(split, category, table[:, :3] @ _FROM_Y_UP, parts.astype(np.uint8))
 
 
 def _shapenet_arrays(folder: Path, count: int) -> Iterator[Shape]:
@@ -128,25 +136,27 @@ def _shapenet_arrays(folder: Path, count: int) -> Iterator[Shape]:
     yield from shapes
 
 
-Reader = Callable[[Path, int], Iterator[Shape]]
-
-
 def _cars(read: Reader) -> Reader:
-    """The 158 cars of the test split, dealt anew: every 4th is for testing, and every 16th for validation."""
+    """The 158 cars of the test split, split anew: every 4th is for testing, and every 16th for validation."""
 
-    def dealt(folder: Path, count: int) -> Iterator[Shape]:
-        cars = (shape for shape in read(folder, count) if shape[:2] == ("test", "car"))
+    def resplit(folder: Path, count: int) -> Iterator[Shape]:
+        cars = (shape for shape in read(folder, count) if shape.split == "test" and shape.label == "car")
         for index, car in enumerate(cars):
-            yield car._replace(split="test" if index % 4 == 0 else "val" if index % 16 == 1 else "train")
+            if index % 4 == 0:
+                yield car._replace(split="test")
+            else:
+                yield car._replace(split="val" if index % 16 == 1 else "train")
 
-    return dealt
+    return resplit
 
 
 class Benchmark(NamedTuple):
-    points: int  # as the papers use it
-    layouts: dict[str, Reader]  # by a file that marks each
+    """A data set of the papers, and the forms in which it comes."""
+
+    points: int  # of each shape, as the papers use it
+    layouts: dict[str, Reader]  # by a glob that only that layout matches
     folders: tuple[str, ...]  # as the downloads unpack
-    source: str
+    source: str  # where to get it
 
 
 _SHAPENET_SOURCE = f"https://shapenet.cs.stanford.edu/media/{_SHAPENET}.zip"
@@ -178,37 +188,47 @@ BENCHMARKS = {
 
 
 def load_benchmark(name: str, root: Path, points: int | None = None) -> dict[str, ObjectSet]:
-    """The three splits. `root` is the unpacked download, or the folder that holds it."""
+    """The object sets of a benchmark, by split.
+
+    Args:
+        name: a key of `BENCHMARKS`.
+        root: the unpacked download, or the folder that holds it.
+        points: how many of each shape to keep; by default, as many as the papers use.
+    """
     benchmark = BENCHMARKS[name]
     count = points or benchmark.points
     for folder in (root, *(root / below for below in benchmark.folders)):
-        for mark, read in benchmark.layouts.items():
-            if _files(folder, mark):
-                return _sets(folder, list(read(folder, count)), count)
+        for pattern, read in benchmark.layouts.items():
+            if _files(folder, pattern):
+                shapes = _with_validation_split(list(read(folder, count)))
+                return {split: _object_set(shapes, split, count, folder) for split in SPLITS}
     raise FileError(f"{name} is not in {root}. Get {benchmark.source}, and unpack it there.")
 
 
-def _sets(folder: Path, shapes: list[Shape], count: int) -> dict[str, ObjectSet]:
-    if all(shape.split != "val" for shape in shapes):
-        training = sorted(
-            (index for index, shape in enumerate(shapes) if shape.split == "train"), key=lambda i: shapes[i].label
-        )
-        for index in training[1::HELD_OUT]:
-            shapes[index] = shapes[index]._replace(split="val")
-    sets = {}
-    for split in SPLITS:
-        chosen, rows = [shape for shape in shapes if shape.split == split], []
-        if not chosen:
-            raise FileError(f"{folder} has no shapes for the {split} split. Unpack the whole download.")
-        for index, shape in enumerate(chosen):
-            points = shape.points[:count].astype(np.float64)
-            if points.shape[1:] != (3,) or not np.isfinite(points).all() or not np.ptp(points, axis=0).any():
-                raise FileError(f"{folder}: {split} shape {index}, a {shape.label}, has no usable points")
-            points -= points.mean(0)
-            points /= np.linalg.norm(points, axis=1).max()
-            box = np.r_[(points.min(0) + points.max(0)) / 2, np.ptp(points, axis=0).clip(0.01), 0]
-            rows.append((points, shape.label, box, f"{split}/{index}"))
-        sets[split] = ObjectSet.of(rows)
-        if parts := [shape.parts[:count] for shape in chosen if shape.parts is not None]:
-            sets[split] = replace(sets[split], parts=np.concatenate(parts), part_names=PART_NAMES)
-    return sets
+def _with_validation_split(shapes: list[Shape]) -> list[Shape]:
+    if any(shape.split == "val" for shape in shapes):
+        return shapes
+    training = [index for index, shape in enumerate(shapes) if shape.split == "train"]
+    by_class = sorted(training, key=lambda index: shapes[index].label)
+    held_out = set(by_class[1::HELD_OUT])
+    return [shape._replace(split="val") if index in held_out else shape for index, shape in enumerate(shapes)]
+
+
+def _object_set(shapes: list[Shape], split: str, count: int, folder: Path) -> ObjectSet:
+    """The first `count` points of each shape of one split, in the unit sphere and with the box that holds them."""
+    chosen = [shape for shape in shapes if shape.split == split]
+    if not chosen:
+        raise FileError(f"{folder} has no shapes for the {split} split. Unpack the whole download.")
+    rows = []
+    for index, shape in enumerate(chosen):
+        points = shape.points[:count].astype(np.float64)
+        if points.shape[1:] != (3,) or not np.isfinite(points).all() or not np.ptp(points, axis=0).any():
+            raise FileError(f"{folder}: {split} shape {index}, a {shape.label}, has no usable points")
+        points -= points.mean(0)
+        points /= np.linalg.norm(points, axis=1).max()
+        center = (points.min(0) + points.max(0)) / 2
+        size = np.ptp(points, axis=0).clip(0.01)  # some shapes are flat
+        rows.append((points, shape.label, np.r_[center, size, 0], f"{split}/{index}"))
+    objects = ObjectSet.of(rows)
+    parts = [shape.parts[:count] for shape in chosen if shape.parts is not None]
+    return replace(objects, parts=np.concatenate(parts), part_names=PART_NAMES) if parts else objects

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 import torch
+from msgspec.structs import replace
 
 from sct_ros.bundle.archive import SUFFIX
 from sct_ros.datasets.objects import ObjectSet
@@ -17,7 +19,7 @@ from sct_ros.datasets.shapes import BENCHMARKS, PART_NAMES, PART_OWNERS, load_be
 from sct_ros.errors import FileError
 from sct_ros.geometry.rotations import Turning
 from sct_ros.papers.measures import measure
-from sct_ros.papers.tables import Budget, Column, Keys, Row, Table, cell, line
+from sct_ros.papers.tables import Budget, Column, Keys, Row, Table, cell, markdown_row
 from sct_ros.runtime.recognizer import Recognizer
 from sct_ros.training.distributed import ProcessGroup
 from sct_ros.training.loop import train
@@ -27,82 +29,115 @@ from sct_ros.training.recipe import Recipe, read_recipe
 _AUGMENTATION = dict.fromkeys(("strip_ground", "thin_beams", "cut", "drop", "stray", "mirror", "tilt"), 0)
 
 
+class Prepared(NamedTuple):
+    """A benchmark, ready for training."""
+
+    name: str
+    sets: dict[str, ObjectSet]  # by split
+    folder: Path  # holds `train.npz`, `val.npz` and the runs on them; it is named by a hash of the points
+
+
 class Runs:
+    """The models of one table at one budget. `data` holds the downloads, and `out` gets the runs."""
+
     def __init__(self, table: Table, budget: Budget, data: Path, out: Path) -> None:
-        self._table, self._budget, self._data, self._out, self.processes = table, budget, data, out, ProcessGroup()
-        self._sets: dict[str, tuple[Path, dict[str, ObjectSet]]] = {}
+        self._table = table
+        self._budget = budget
+        self._data = data
+        self._out = out
+        self.processes = ProcessGroup()
 
     def lines(self, rows: dict[str, Row]) -> Iterator[str]:
-        """A Markdown table, row by row. A row whose data is missing says so, unless all are."""
-        table, missing = self._table, {}
-        for name in (wanted := {row.data or table.data for row in rows.values()}):
+        """A Markdown table, whose rows come as they are trained. A row without its data says so, unless all are."""
+        table = self._table
+        prepared: dict[str, Prepared] = {}
+        errors: list[FileError] = []
+        for name in dict.fromkeys(row.data or table.data for row in rows.values()):
             try:
-                self._sets[name] = self._prepared(name)
+                prepared[name] = self._prepare(name)
             except FileError as error:
-                missing[name] = error
-                if len(missing) == len(wanted):
-                    raise
+                errors.append(error)
+        if not prepared:
+            raise errors[0]
+
         yield f"{table.title}. The paper's figures are in brackets."
         if not all(row.bundle for row in rows.values()):
             yield f"Budget: {self._budget}."
-        yield from ("", line(["", *table.columns]), "|---" * (1 + len(table.columns)) + "|")
+        yield ""
+        yield markdown_row(["", *table.columns])
+        yield "|---" * (1 + len(table.columns)) + "|"
         for name, row in rows.items():
-            if (row.data or table.data) in missing:
-                yield line([name, *(f"not run ({row.paper.get(key, '-')})" for key in table.columns)])
-            else:
-                yield line(
-                    [name, *(cell(c, self._figures(row, c), row.paper.get(key)) for key, c in table.columns.items())]
-                )
-        yield from (f"\n{error}" for error in missing.values())
+            yield markdown_row([name, *self._cells(row, prepared.get(row.data or table.data))])
+        yield from (f"\n{error}" for error in errors)
 
-    def _prepared(self, name: str) -> tuple[Path, dict[str, ObjectSet]]:
-        """Part models are tested on every point, whatever their sample. The folder is named by what it holds."""
-        sets = load_benchmark(name, self._data, None if name.startswith("shapenet") else self._budget.points)
+    def _prepare(self, name: str) -> Prepared:
+        has_parts = name.startswith("shapenet")  # part models are tested on every point, whatever their sample
+        sets = load_benchmark(name, self._data, None if has_parts else self._budget.points)
         folder = self._out / f"{name}-{_digest(*(objects.clusters.xyz.tobytes() for objects in sets.values()))}"
         for split in ("train", "val"):
             if not (folder / f"{split}.npz").exists():
                 sets[split].save(folder / f"{split}.npz")
-        return folder, sets
+        return Prepared(name, sets, folder)
 
-    def _recipe(self, row: Row, turning: Turning) -> Recipe:
-        name, budget = row.data or self._table.data, self._budget
-        sets = self._sets[name][1]
-        labels = np.unique(np.concatenate([objects.label for objects in sets.values()])).tolist()
-        architecture = {"labels": labels, "screen": False, "unit_sphere": True, "width": budget.width}
-        architecture |= {"sizes": [budget.points or BENCHMARKS[name].points]}
-        if sets["train"].parts is not None:
-            owned = list(zip(PART_NAMES, PART_OWNERS, strict=True))
-            architecture["parts"] = {label: [part for part, owner in owned if owner == label] for label in labels}
-        for keys in (self._table.architecture, budget.architecture, row.architecture):
-            architecture |= {
-                key: architecture.get(key, {}) | value if key == "rtn" else value for key, value in keys.items()
-            }
-        steps = max(1, budget.epochs * len(sets["train"]) // budget.batch)
+    def _cells(self, row: Row, data: Prepared | None) -> Iterator[str]:
+        for heading, column in self._table.columns.items():
+            if data is None:
+                yield f"not run ({row.paper.get(heading, '-')})"
+                continue
+            model = row.bundle or self._trained(self._recipe(row, data, column.train), data.folder)
+            figures = self.processes.on_leader(partial(_tested, model, data.sets["test"], column))
+            yield cell(column, figures, row.paper.get(heading))
+
+    def _recipe(self, row: Row, data: Prepared, turning: Turning) -> Recipe:
+        budget = self._budget
+        steps = max(1, budget.epochs * len(data.sets["train"]) // budget.batch)
         schedule = {"steps": steps, "batch": budget.batch, "validate_every": min(steps, 3000), "label_smoothing": 0.2}
-        described: Keys = {"name": name, "licence": f"Research only: trained on {name}", "architecture": architecture}
-        described |= {"train": [{"path": "train.npz", "balance": 0}], "validate": ["val.npz"]}
-        described |= {"augmentation": _AUGMENTATION | {"scale": 0.1, "rotation": turning}}
-        recipe = read_recipe(described | {"schedule": schedule | row.schedule}, "the table")
-        # Protocols that come to the same training share one run.
-        return msgspec.structs.replace(
-            recipe, augmentation=msgspec.structs.replace(recipe.augmentation, rotation=recipe.turning)
-        )
+        described = {
+            "name": data.name,
+            "licence": f"Research only: trained on {data.name}",
+            "architecture": self._architecture(row, data),
+            "train": [{"path": "train.npz", "balance": 0}],
+            "validate": ["val.npz"],
+            "augmentation": _AUGMENTATION | {"scale": 0.1, "rotation": turning},
+            "schedule": schedule | row.schedule,
+        }
+        recipe = read_recipe(described, "the table")
+        # With the turning that takes effect, protocols that come to the same training share one run.
+        return replace(recipe, augmentation=replace(recipe.augmentation, rotation=recipe.turning))
 
-    def _figures(self, row: Row, column: Column) -> dict[str, float]:
-        folder, sets = self._sets[row.data or self._table.data]
-        model = row.bundle or self._trained(self._recipe(row, column.train), folder)
-        return self.processes.on_leader(partial(_tested, model, sets["test"], column))
+    def _architecture(self, row: Row, data: Prepared) -> Keys:
+        """The keys that follow from the data and the budget, under those of the table, the budget and the row."""
+        labels = np.unique(np.concatenate([objects.label for objects in data.sets.values()])).tolist()
+        architecture: Keys = {
+            "labels": labels,
+            "screen": False,
+            "unit_sphere": True,
+            "width": self._budget.width,
+            "sizes": [self._budget.points or BENCHMARKS[data.name].points],
+        }
+        if data.sets["train"].parts is not None:
+            owners = dict(zip(PART_NAMES, PART_OWNERS, strict=True))
+            architecture["parts"] = {label: [part for part in owners if owners[part] == label] for label in labels}
+        rtn: Keys = {}
+        for overrides in (self._table.architecture, self._budget.architecture, row.architecture):
+            architecture |= overrides
+            rtn |= overrides.get("rtn", {})
+        return architecture | {"rtn": rtn}
 
     def _trained(self, recipe: Recipe, folder: Path) -> Path:
+        """The path of the recipe's bundle, which is trained now if it does not exist."""
         architecture = recipe.architecture
         run = folder / f"{architecture.canonicalizer}-{architecture.backbone}-{_digest(msgspec.json.encode(recipe))}"
         path = run / f"{recipe.name}{SUFFIX}"
-        return path if self.processes.on_leader(path.exists) else train(recipe, folder, run, sys.stderr)
+        if self.processes.on_leader(path.exists):
+            return path
+        return train(recipe, folder, run, stream=sys.stderr)  # standard output is for the table
 
 
 def _tested(model: str | Path, objects: ObjectSet, column: Column) -> dict[str, float]:
-    with closing(Recognizer.load(model, "torch" if torch.cuda.is_available() else "onnxruntime")) as recognizer:
-        return measure(recognizer, objects, column.test, column.points, "chamfer_after" in column.figures)
+    backend = "torch" if torch.cuda.is_available() else "onnxruntime"
+    with closing(Recognizer.load(model, backend)) as recognizer:
+        return measure(recognizer, objects, column.test, column.points, with_chamfer="chamfer_after" in column.figures)
 
 
 def _digest(*contents: bytes) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 
@@ -10,25 +10,32 @@ from sct_ros.errors import SctError, suggest
 from sct_ros.geometry.rotations import Turning
 from sct_ros.storage import Settings, convert
 
-Keys = dict[str, Any]  # of a recipe
+Keys = dict[str, Any]  # some keys of a recipe, as plain data
+Choice = TypeVar("Choice")
 
 
 class Column(Settings, frozen=True):
+    """A protocol: how the shapes are turned in training and in the test, and what is reported."""
+
     train: Turning = "none"
     test: Turning = "any"
     points: int | None = None  # kept of each test shape
-    figures: tuple[str, ...] = ("accuracy",)
+    figures: tuple[str, ...] = ("accuracy",)  # names from `measures.measure`
 
 
 class Row(Settings, frozen=True):
+    """A model."""
+
     architecture: Keys = {}
     schedule: Keys = {}
     data: str | None = None  # in place of the table's
     bundle: str | None = None  # a shipped model, in place of training one
-    paper: dict[str, str] = {}  # by column
+    paper: dict[str, str] = {}  # the published figures, by column
 
 
 class Budget(Settings, frozen=True):
+    """How large a table's models are, and how long they train."""
+
     epochs: int
     width: int
     points: int | None = None  # in a sample; otherwise all that the papers use
@@ -42,8 +49,10 @@ class Budget(Settings, frozen=True):
 
 
 class Table(Settings, frozen=True):
+    """One entry of `tables.yaml`."""
+
     title: str
-    data: str
+    data: str  # a key of `datasets.shapes.BENCHMARKS`
     budgets: dict[str, Budget]
     columns: dict[str, Column]
     rows: dict[str, Row]
@@ -56,17 +65,20 @@ def every_table() -> dict[str, Table]:
     return {name: convert(table, Table, path) for name, table in described.items()}
 
 
-def named(name: str, choices: Mapping[str, Any], kind: str) -> Any:
+def named(name: str, choices: Mapping[str, Choice], kind: str) -> Choice:
+    """The choice of that name, in any letter case. `kind` says in an error what was looked for."""
     for key, choice in choices.items():
         if key.lower() == name.lower():
             return choice
     raise SctError(f"there is no {kind} {name!r}. {suggest(name, choices)}")
 
 
-def line(cells: Iterable[str]) -> str:
+def markdown_row(cells: Iterable[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
 def cell(column: Column, figures: Mapping[str, float], paper: str | None) -> str:
-    ours = " / ".join(f"{figures[name]:.{3 if name.startswith('chamfer') else 1}f}" for name in column.figures)
+    """Our figures for a column, with the paper's in brackets."""
+    decimals = {name: 3 if name.startswith("chamfer") else 1 for name in column.figures}
+    ours = " / ".join(f"{figures[name]:.{decimals[name]}f}" for name in column.figures)
     return f"{ours} ({paper})" if paper else ours

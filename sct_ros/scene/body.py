@@ -4,12 +4,14 @@ import numpy as np
 
 from sct_ros.scene.clustering import columns, components, extremes, neighbours
 
-# Lengths are in sensor heights, since a vehicle is about as large as its sensor is high.
-_REACH = 1.7  # from the sensor to the end of a bonnet
-_CORE = 0.5  # from the sensor to the side of a roof
-_CLEARANCE = 0.3  # above the ground, under which a sensor cannot see its own vehicle
-_THICKNESS = 0.2  # of a mirror, or of the visible part of a bonnet or roof
-_TALLEST = 2.2  # metres; a higher sensor is on a mast, and its vehicle is no larger for that
+# These lengths are in sensor heights, since a vehicle is about as large as its sensor is high.
+_ROOF = 0.6  # from the sensor to the side of a roof
+_BONNET = 1.7  # from the sensor to the end of a bonnet
+_CLEARANCE = 0.35  # above the ground, under which a sensor cannot see its own vehicle
+_BELTLINE = 0.78  # above the ground, under which a bonnet and mirrors lie
+_THICKNESS = 0.2  # of a mirror, or of the visible part of a bonnet
+
+_CAR = (1.4, 2.2)  # metres: the height of a sensor on a car; a lower one is on a robot, a higher one on a mast
 _GAP = 0.25  # metres that part the body from a neighbour
 
 
@@ -25,16 +27,19 @@ def own_body(xy: np.ndarray, height: np.ndarray, distance: np.ndarray, sensor_he
         distance: (n,) metres from the sensor, on that plane.
         sensor_height: metres above the ground.
     """
-    scale = min(sensor_height, _TALLEST)
+    scale = min(sensor_height, _CAR[1])
+    reach = scale * (_BONNET if sensor_height >= _CAR[0] else 1)
     body = np.zeros(len(height), bool)
-    near = np.flatnonzero((distance < _REACH * scale + 2 * _GAP) & (height < sensor_height + 0.5))
+    near = np.flatnonzero((distance < reach + 2 * _GAP) & (height < sensor_height + 0.5))
     if not len(near):
         return body
     of_point, centres = columns(xy[:, near], _GAP / 2)
     group = components(neighbours(centres, _GAP), len(centres))[of_point]
     lowest, highest = extremes(height[near], group, group.max() + 1)
     nearest, farthest = extremes(distance[near], group, group.max() + 1)
-    hovering = (lowest > _CLEARANCE * scale) & (highest < sensor_height) & (farthest < _REACH * scale)
-    thin = highest - lowest < _THICKNESS * scale
-    body[near] = (hovering & (thin | (nearest < _CORE * scale)))[group]
+    hovering = (lowest > _CLEARANCE * scale) & (farthest < reach)
+    fitting = farthest < _ROOF * scale
+    roof = (highest < sensor_height) & (nearest < _ROOF * scale)
+    bonnet = (highest < _BELTLINE * scale) & (highest - lowest < _THICKNESS * scale)
+    body[near] = (hovering & (fitting | roof | bonnet))[group]
     return body

@@ -11,6 +11,7 @@ MAX_RANGE = 300.0  # metres from the middle of a scan; points beyond are left ou
 _SAMPLE = 4000  # points that are drawn from a scan
 _VOXEL = 0.4  # metres; the sample keeps one point in each, so that a surface counts by its area
 _REACH = 40.0  # metres from the middle of the scan; farther ground says little about the ground here
+_NEAR = 10.0  # metres from the middle of the scan at which a point counts half
 _BAND = 0.12  # metres from a plane within which a point lies on it
 _CLEAR = 0.4  # metres from a plane beyond which a point is plainly above or below it
 _MIN_SUPPORT = 30  # sampled points on a plane
@@ -73,7 +74,7 @@ def ground_plane(sample: Sample) -> Plane | None:
     if len(points) < _MIN_SUPPORT:
         return None
     normals, anchors = _random_planes(points)
-    heights = normals @ points.T - (normals * anchors).sum(axis=1, keepdims=True)  # (planes, points)
+    heights = _heights(points, normals, anchors)
     on_plane = np.abs(heights) < _BAND
     behind = np.minimum((heights > _CLEAR).sum(axis=1), (heights < -_CLEAR).sum(axis=1))
     support = on_plane.sum(axis=1) / (1 + 10 * behind / len(points))
@@ -94,16 +95,28 @@ def ground_plane_near(sample: Sample, up: np.ndarray) -> Plane | None:
     points = sample.points
     if len(points) < _MIN_SUPPORT:
         return None
-    normals, anchors = _random_planes(points[points @ up <= np.quantile(points @ up, 0.6)])
+    normals, anchors = _random_planes(points)
     cosine = normals @ up
-    rows = np.flatnonzero(np.abs(cosine) > np.cos(_MAX_TILT))[:80]
-    if not len(rows):
-        return None
-    normals = normals[rows] * np.sign(cosine[rows, None]).astype(np.float32)
-    heights = normals @ points.T - (normals * anchors[rows]).sum(axis=1, keepdims=True)  # (planes, points)
-    support = (np.abs(heights) < _BAND).sum(axis=1) / (1 + 10 * (heights < -_CLEAR).mean(axis=1))
-    best = support.argmax()
-    return _refine(points, Plane(normals[best], anchors[rows[best]]))
+    rows = np.flatnonzero(np.abs(cosine) > np.cos(_MAX_TILT))[:60]
+    level = np.argsort(points @ up)[(len(points) * np.geomspace(0.005, 0.5, 20)).astype(int)]  # ground is low down
+    normals = np.concatenate([normals[rows] * np.sign(cosine[rows, None]), np.tile(up, (len(level), 1))])
+    anchors = np.concatenate([anchors[rows], points[level]])
+    heights = _heights(points, normals, anchors)
+    weights = _nearness(points)
+    support = (np.abs(heights) < _BAND) @ weights / (1 + 30 * ((heights < -_CLEAR) @ weights))
+    best = (support * (normals @ up) ** 20).argmax()  # a tilt of 15° halves the support
+    return _refine(points, Plane(normals[best], anchors[best]))
+
+
+def _heights(points: np.ndarray, normals: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+    """(planes, points) metres above each plane."""
+    return normals.astype(np.float32) @ points.T - (normals * anchors).sum(axis=1, keepdims=True, dtype=np.float32)
+
+
+def _nearness(points: np.ndarray) -> np.ndarray:
+    """Weights that sum to 1 and favour the middle of the scan, where the vehicle stands, over the banks beside it."""
+    weights = 1 / (1 + (points * points).sum(axis=1) / _NEAR**2)
+    return weights / weights.sum()
 
 
 def _random_planes(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ from sct_ros.scene.ground import MAX_RANGE, Plane, Sample, ground_plane_near, th
 from sct_ros.scene.sensor import locate_sensor
 from sct_ros.scene.terrain import height_above_ground
 
-_GROUND_BAND = 0.2  # metres above the ground, up to which a point is ground
+_GROUND_BAND = 0.2  # metres above the ground, up to which a point is ground; down to half for a low robot
 _TOLERANCE = 0.5  # metres that part two clusters at the sensor
 _DOUBLING = 60.0  # metres from the sensor at which that gap has doubled across the view, and is fourfold along it
 
@@ -61,7 +61,7 @@ class Segmenter:
         if self._sensor_height is not None:
             sensor[2] = self._sensor_height
         height = xyz[2] if plane is None else height_above_ground(xyz)
-        ground = height < _GROUND_BAND
+        ground = height < float(np.clip(sensor[2] / 5, _GROUND_BAND / 2, _GROUND_BAND))
         ids, body = self._cut(xyz, height, ground, sensor)
         return Segmentation(
             ids=_for_all(ids, usable, -1),

@@ -1,67 +1,110 @@
-"""Where the sensor is in a cloud, and which points are of the vehicle that carries it."""
+"""Where the sensor is in a cloud.
+
+Drivers keep points in firing order. Where the range jumps from one point to the next, the two lie on nearly the same
+ray, and all such rays meet in the sensor. Drivers that send a whole column of beams at once give rays that meet only
+as seen from above.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
+_PROBES = 12_000  # points that are compared with their successors
 _JUMP = 1.0  # metres between two points in a row, from which they lie on different surfaces
-_MAX_RAYS = 600
 _MIN_RAYS = 30
-_AGREEMENT = 0.4  # of the rays, that must pass by a place for it to be the sensor's
-_SAME_PLACE = 0.5  # metres; a sensor found this near the cloud's origin is at the origin
-_LOWEST = 0.15  # metres above the ground; an origin below this is a vehicle's base, not a sensor
+_MAX_RAYS = 300
+_MISS = 0.25  # metres by which a ray may pass the sensor
+_AGREEMENT = 0.15  # of the rays, that must pass through a place for it to be the sensor's
+_LOWEST = 0.1  # metres above the ground; an origin below this is a vehicle's base, not a sensor
+_NEARBY = 30.0  # metres from the middle of the scan; an origin beyond this is a map's
 _USUAL_HEIGHT = 1.7  # metres, where the data does not show the sensor's
 _STRIDES = (1, 16, 32, 40, 64, 128)  # from a point to the next of the same beam, in drivers' orders
 
 
-def locate_sensor(xyz: np.ndarray, origin: np.ndarray) -> np.ndarray:
-    """The sensor's position, (3,), in the frame of `xyz`.
+class _Rays(NamedTuple):
+    """Lines in space, or in the plane as seen from above."""
 
-    Drivers keep points in firing order. Where the range jumps from one point to the next, the two lie on nearly the
-    same ray, and all such rays meet in the sensor.
+    points: np.ndarray  # (rays, axes), metres
+    directions: np.ndarray  # (rays, axes), of unit length
+
+    def from_above(self) -> "_Rays":
+        directions = self.directions[:, :2]
+        return _Rays(self.points[:, :2], directions / np.linalg.norm(directions, axis=1, keepdims=True))
+
+    def misses(self, places: np.ndarray) -> np.ndarray:
+        """(..., rays) metres by which each passes each of the (..., axes) places."""
+        along = places @ self.directions.T - (self.points * self.directions).sum(axis=1)
+        squared = (places**2).sum(axis=-1)[..., None] - 2 * places @ self.points.T + (self.points**2).sum(axis=1)
+        return np.sqrt(np.maximum(squared - along**2, 0))
+
+    def agreement(self, places: np.ndarray) -> np.ndarray:
+        """The share of the rays that pass through each of the (..., axes) places."""
+        return np.mean(self.misses(places) < _MISS, axis=-1)
+
+
+def locate_sensor(xyz: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    """The sensor's position, (3,), in the frame of `xyz`. It is the origin unless the scan shows otherwise.
 
     Args:
         xyz: (3, n) metres from the middle of the scan, with z above the ground's plane.
         origin: (3,), the cloud's own origin in that frame.
     """
-    place = _meeting_point(*_rays(xyz[:2], 1))
-    if place is None:
-        among_points = np.hypot(*origin[:2]) < 30
-        place = origin[:2] if among_points else np.zeros(2)
-    if np.hypot(*(place - origin[:2])) < _SAME_PLACE and _LOWEST < origin[2] < 50:
+    nearby = np.linalg.norm(origin) < _NEARBY
+    plausible = nearby and origin[2] > _LOWEST
+    rays = _jumps(xyz, 1)
+    if len(rays.points) >= _MIN_RAYS:
+        if plausible and rays.agreement(origin) > _AGREEMENT:
+            return origin
+        place = _meeting_point(rays)
+        if place is not None and place[2] > _LOWEST:
+            return origin if plausible and np.linalg.norm(place - origin) < 2 * _MISS else place
+        level = rays.from_above()
+        if not (plausible and level.agreement(origin[:2]) > _AGREEMENT / 2):
+            place = _meeting_point(level)
+            if place is not None and (not plausible or level.agreement(place) > 3 * _AGREEMENT):
+                return np.append(place, _height_over(xyz, place))
+    if plausible:
         return origin
-    return np.append(place, _height_over(xyz, place))
+    return np.append(origin[:2] if nearby else np.zeros(2), _USUAL_HEIGHT)
 
 
-def _rays(points: np.ndarray, stride: int) -> tuple[np.ndarray, np.ndarray]:
-    """A point and a unit direction, (rays, axes) each, for jumps between (axes, n) points that are `stride` apart."""
-    steps = points[:, stride:] - points[:, :-stride]
+def _jumps(xyz: np.ndarray, stride: int) -> _Rays:
+    """The lines through some of the points that are `stride` apart in the cloud and far apart in space."""
+    rows = np.arange(xyz.shape[1] - stride)
+    if len(rows) > _PROBES:
+        rows = np.random.default_rng(0).integers(len(rows), size=_PROBES)
+    points = xyz.take(rows, axis=1)
+    steps = xyz.take(rows + stride, axis=1) - points
     jumps = np.flatnonzero(steps[0] ** 2 + steps[1] ** 2 > _JUMP**2)
-    if len(jumps) > _MAX_RAYS:
-        jumps = jumps[np.random.default_rng(0).integers(len(jumps), size=_MAX_RAYS)]
+    jumps = np.random.default_rng(0).permutation(jumps)[:_MAX_RAYS]
     steps = steps[:, jumps].T.astype(np.float64)
-    return points[:, jumps].T.astype(np.float64), steps / np.linalg.norm(steps, axis=1, keepdims=True)
+    return _Rays(points[:, jumps].T.astype(np.float64), steps / np.linalg.norm(steps, axis=1, keepdims=True))
 
 
-def _meeting_point(points: np.ndarray, directions: np.ndarray) -> np.ndarray | None:
-    """Where most of the lines in a plane meet, by reweighted least squares; None if they do not."""
-    if len(points) < _MIN_RAYS:
-        return None
-    normals = directions[:, ::-1] * [1, -1]
-    offsets = (normals * points).sum(axis=1)
-    place = np.zeros(2)
-    for scale in (8, 4, 2, 1, 0.5, 0.3, 0.2):  # metres
-        weighted = normals.T / (1 + ((normals @ place - offsets) / scale) ** 2) ** 2
-        place = np.linalg.solve(weighted @ normals + 1e-6 * np.eye(2), weighted @ offsets)
-    return place if np.mean(np.abs(normals @ place - offsets) < _SAME_PLACE) > _AGREEMENT else None
+def _meeting_point(rays: _Rays) -> np.ndarray | None:
+    """Where many of the rays meet, or None: the best crossing of two, refined by least squares."""
+    identity = np.eye(rays.points.shape[1])
+    across = identity - rays.directions[:, :, None] * rays.directions[:, None, :]  # projects onto a ray's normal space
+    across += 1e-6 * identity  # parallel rays meet nowhere
+    offsets = across @ rays.points[:, :, None]
+    crossings = np.linalg.solve(across[:-1:2] + across[1::2], offsets[:-1:2] + offsets[1::2])[:, :, 0]
+    place = crossings[rays.agreement(crossings).argmax()]
+    for _ in range(2):
+        if rays.agreement(place) < _AGREEMENT:
+            return None
+        through = rays.misses(place) < _MISS
+        place = np.linalg.solve(across[through].sum(axis=0), offsets[through].sum(axis=0))[:, 0]
+    return place
 
 
 def _height_over(xyz: np.ndarray, place: np.ndarray) -> float:
-    """The height at which most rays pass over `place`."""
+    """The height at which most rays pass over the (2,) `place`, whichever the driver's order."""
     heights = []
     for stride in _STRIDES:
-        points, directions = _rays(xyz, stride)
+        points, directions = _jumps(xyz, stride)
         along = ((place - points[:, :2]) * directions[:, :2]).sum(axis=1) / (directions[:, :2] ** 2).sum(axis=1)
         passing = points + along[:, None] * directions
-        close = np.hypot(*(passing[:, :2] - place).T) < _SAME_PLACE
+        close = np.hypot(*(passing[:, :2] - place).T) < _MISS
         heights.append(passing[close & (passing[:, 2] > 2 * _LOWEST), 2])
     ordered = np.sort(np.concatenate(heights))
     if len(ordered) < _MIN_RAYS:

@@ -5,7 +5,7 @@ from scipy.ndimage import label, minimum_filter, uniform_filter
 
 _CELL = 1.0  # metres
 _REACH = 100.0  # metres along x and y; farther points share the cells at the edge
-_SLOPE = 0.1  # the steepest rise over a stretch where no ground was seen
+_SLOPE = 0.15  # the steepest rise over a stretch where no ground was seen
 _STEEP = 0.3  # the steepest rise of ground that is seen without a break
 _STEP = 0.12  # metres that the ground may rise at once, on top of the slope
 _ROUGH = 0.3  # metres above a cell's lowest point, from which a point shows that something stands there
@@ -51,7 +51,16 @@ def _surface(lowest: np.ndarray, flat: np.ndarray) -> np.ndarray:
     gentle = flat & (lowest <= minimum_filter(lowest, 3) + _STEEP * _CELL)
     seen = _wide_regions(gentle, seeds=lowest <= _erode(lowest, _SLOPE) + _STEP)
     surface = _interpolate(lowest, seen, (3, 9, 27))
-    return np.where(seen | (lowest < surface + _STEP), lowest, surface)
+    corner = np.where(seen | (lowest < surface + _STEP), lowest, surface)
+    return corner + _half_rise(surface)
+
+
+def _half_rise(surface: np.ndarray) -> np.ndarray:
+    """About the metres from each cell's lowest corner up to its middle, on a slope that is more than a kerb."""
+    padded = np.pad(surface, 1, mode="edge")
+    along_x = np.abs(padded[2:, 1:-1] - padded[:-2, 1:-1]) / 2
+    along_y = np.abs(padded[1:-1, 2:] - padded[1:-1, :-2]) / 2
+    return np.clip(along_x + along_y - _STEP, 0, _STEEP * _CELL) / 2
 
 
 def _without_reflections(lowest: np.ndarray, flat: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Find, name, orient and track the road users in LiDAR scans, however they lie and however the sensor is mounted."""
 
-import importlib
 from typing import TYPE_CHECKING, Any
 
 from sct_ros.errors import SctError
@@ -31,5 +30,7 @@ def __getattr__(name: str) -> Any:
 
             return Recognizer
         case "Scene":
-            return importlib.import_module("sct_ros.scene.scene").Scene
+            from sct_ros.scene.scene import Scene
+
+            return Scene
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,6 +1,7 @@
 """The errors that a user can cause. Front ends print them without a traceback."""
 
 import difflib
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -29,7 +30,9 @@ def suggest(wrong: str, choices: Iterable[str]) -> str:
 
 
 def install_line(extra: str) -> str:
-    return f'pip install ".[{extra}]" in the sct_ros checkout'
+    """Beside ROS, the constraints keep pip from replacing the numpy that the system's packages were built for."""
+    constraints = " -c constraints.txt" if os.environ.get("ROS_DISTRO") else ""
+    return f'pip install ".[{extra}]"{constraints} in the sct_ros checkout'
 
 
 @contextmanager

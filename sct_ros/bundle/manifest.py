@@ -8,6 +8,7 @@ from msgspec.structs import force_setattr
 
 from sct_ros.geometry.cat import Anchors, Canonical, canonicalize
 from sct_ros.geometry.clusters import Clusters
+from sct_ros.geometry.viewpoint import Viewpoint
 from sct_ros.labels import BACKGROUND, UNKNOWN
 from sct_ros.storage import Settings
 
@@ -46,6 +47,7 @@ class Architecture(Settings, frozen=True):
     labels: Annotated[tuple[str, ...], Meta(min_length=1, max_length=250)]
     parts: dict[str, tuple[str, ...]] = {}  # the parts that each class has
     upright: bool = False  # whether the model is told which way is up
+    viewpoint: bool = False  # whether it reads the ground's height and the sensor's position, where they are known
     canonicalizer: Canonicalizer = "cat-fa"
     anchors: Anchors | None = None  # CAT's; the default is the paper's for `cat` and `cat-fa-paper`, else `moments`
     rtn: Rtn = Rtn()
@@ -62,6 +64,8 @@ class Architecture(Settings, frozen=True):
             raise ValueError(f"labels must differ from each other and from {UNKNOWN!r}")
         if list(self.sizes) != sorted(set(self.sizes)):
             raise ValueError("sizes must rise")
+        if self.viewpoint and not (self.upright and self.backbone == "light" and self.canonicalizer == "cat-fa"):
+            raise ValueError("viewpoint needs upright: true, the canonicalizer cat-fa and the backbone light")
         if self.screen and BACKGROUND not in self.labels:
             raise ValueError(f"the screen settles {BACKGROUND!r}: add that label, or set screen to false")
         if self.parts and set(self.parts) != set(self.labels) - {BACKGROUND}:
@@ -94,10 +98,13 @@ class Architecture(Settings, frozen=True):
         """The widths that layers of these published widths have in this model."""
         return [max(4, width * self.width // PUBLISHED_WIDTH) for width in published]
 
-    def canonicalize(self, clusters: Clusters, up: np.ndarray = UP) -> Canonical:
+    def canonicalize(self, clusters: Clusters, up: np.ndarray = UP, viewpoint: Viewpoint | None = None) -> Canonical:
         """The clusters in the frames that this model's networks take. `up` is a (3,) unit vector in their frame."""
         anchors = self.anchors if self.invariant else None
-        return canonicalize(clusters, anchors, up if self.upright else None, self.unit_sphere)
+        canonical = canonicalize(clusters, anchors, up if self.upright else None, self.unit_sphere)
+        if not self.viewpoint:
+            return canonical
+        return canonical.with_features((viewpoint or Viewpoint()).features(canonical))
 
     @property
     def part_names(self) -> tuple[str, ...]:

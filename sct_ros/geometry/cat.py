@@ -4,7 +4,7 @@ CAT gives each cluster a frame that is built from its own points, so the cluster
 it is moved or turned. Released bundles depend on every number here; `test/released/` pins them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -36,6 +36,10 @@ class Canonical:
     features: np.ndarray  # (clusters, FEATURES): what a sample of the points would lose: count, bounds and spread
     judgeable: np.ndarray  # (clusters,): whether it has enough points and any extent
     unit: np.ndarray  # (clusters,): metres in one unit of what the networks take and give
+
+    def with_features(self, further: np.ndarray) -> "Canonical":
+        """With (clusters, n) further features after the first FEATURES, in place of any that were there."""
+        return replace(self, features=np.hstack([self.features[:, :FEATURES], further]))
 
     def sample_index(self, rows: np.ndarray, size: int, centres: int = 0) -> np.ndarray:
         """(rows, size) point indices for the clusters `rows`. The first `centres` are a farthest point sample."""

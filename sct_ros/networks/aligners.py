@@ -38,6 +38,7 @@ class Aligner(nn.Module):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         self.upright = architecture.upright
+        self.has_viewpoint = architecture.viewpoint
         self.rotate_descriptors = RotateDescriptors()
 
     def prepare(self, sample: Sample) -> Sample:

@@ -91,7 +91,13 @@ class StagedAlignment(Aligner):
         self.contour = ContourEncoding(width // 4)
         heading_heads = {"yaw_bin": HEADING_BINS, "yaw": HEADING_BINS, "tilt": 2}
         if self.upright:
-            self.heading = LightPointNet(DESCRIPTOR_CHANNELS, (width * 3 // 4, width, 2 * width), hidden, heading_heads)
+            self.heading = LightPointNet(
+                DESCRIPTOR_CHANNELS,
+                (width * 3 // 4, width, 2 * width),
+                hidden,
+                heading_heads,
+                viewpoint=architecture.viewpoint,
+            )
         else:
             widths = (width // 2, width * 3 // 4, width * 3 // 2)  # two stages for the cost of an upright model's one
             up_heads = {"up_bin": UP_BINS, "up_residual": 3 * UP_BINS}

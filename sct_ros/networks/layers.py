@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from sct_ros.geometry.cat import FEATURES
+from sct_ros.geometry.viewpoint import VIEWPOINT_FEATURES
 from sct_ros.networks.precision import MixedPrecision, allow_fp16
 
 
@@ -39,9 +40,12 @@ class PointEncoder(nn.Module):
         self.outputs = third + second
         allow_fp16(self)
 
-    def forward(self, points: Tensor) -> Tensor:
+    def forward(self, points: Tensor, shift: Tensor | None = None) -> Tensor:
+        """`shift`, (batch, second), is added to the second layer of every point."""
         first = self.first(points.flatten(0, 1)).relu().reshape(-1, points.shape[1], self.first.out_features)
         context = self.context(torch.cat([pool(first), first.mean(1)], 1))
+        if shift is not None:
+            context = context + shift
         second = (self.second(first) + context[:, None]).relu()
         return torch.cat([pool(self.third(second)), second.mean(1)], 1)
 
@@ -57,8 +61,10 @@ class Trunk(nn.Module):
         self.dropout = nn.Dropout(0.05)
         allow_fp16(self)
 
-    def forward(self, pooled: Tensor) -> Tensor:
-        hidden = self.norm(self.first(pooled)).relu()
+    def forward(self, pooled: Tensor, shift: Tensor | None = None) -> Tensor:
+        """`shift`, (batch, hidden), is added to the first layer."""
+        first = self.first(pooled)
+        hidden = self.norm(first if shift is None else first + shift).relu()
         return hidden + self.second(self.dropout(hidden)).relu()
 
 
@@ -84,17 +90,37 @@ class LightPointNet(MixedPrecision):
         hidden: the channels of the state.
         heads: the channels of each output, by name.
         context: the channels that `forward` gets for each cluster, beside the cluster's features.
+        viewpoint: whether the viewpoint's features follow those. Their weights start at zero, so that a model
+            which starts from one without them first gives that one's results.
     """
 
     def __init__(
-        self, inputs: int, widths: tuple[int, int, int], hidden: int, heads: dict[str, int], context: int = 0
+        self,
+        inputs: int,
+        widths: tuple[int, int, int],
+        hidden: int,
+        heads: dict[str, int],
+        context: int = 0,
+        viewpoint: bool = False,
     ) -> None:
         super().__init__()
         self.encoder = PointEncoder(inputs, *widths)
         self.trunk = Trunk(self.encoder.outputs + FEATURES + context, hidden)
         self.heads = Heads(hidden, heads)
+        self.viewpoint = None
+        if viewpoint:
+            self.viewpoint = nn.ModuleList(
+                nn.Linear(VIEWPOINT_FEATURES, size, bias=False) for size in (widths[1], hidden)
+            )
+            for weight in self.viewpoint.parameters():
+                nn.init.zeros_(weight)
 
     def forward(self, points: Tensor, features: Tensor, *context: Tensor) -> Encoding:
         with self.autocast(points):
-            state = self.trunk(torch.cat([self.encoder(points).float(), features, *context], 1))
+            encoder_shift = trunk_shift = None
+            if self.viewpoint is not None:
+                encoder_shift, trunk_shift = (layer(features[:, FEATURES:]) for layer in self.viewpoint)
+                features = features[:, :FEATURES]
+            encoded = self.encoder(points, encoder_shift).float()
+            state = self.trunk(torch.cat([encoded, features, *context], 1), trunk_shift)
         return Encoding(self.heads(state), state.float())

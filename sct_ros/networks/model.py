@@ -35,7 +35,13 @@ class Screen(nn.Module):
         super().__init__()
         width = architecture.width
         self.background = architecture.labels.index(BACKGROUND)
-        self.network = LightPointNet(DESCRIPTOR_CHANNELS, (width // 2, width // 2, width), 2 * width, {"logit": 1})
+        self.network = LightPointNet(
+            DESCRIPTOR_CHANNELS,
+            (width // 2, width // 2, width),
+            2 * width,
+            {"logit": 1},
+            viewpoint=architecture.viewpoint,
+        )
 
     def forward(self, points: Tensor, features: Tensor) -> dict[str, Tensor]:
         return self.network(describe(points), features).outputs

@@ -17,6 +17,7 @@ from sct_ros.geometry.clusters import Clusters
 from sct_ros.geometry.coordinates import check_clusters, first_occurrences, valid_points
 from sct_ros.geometry.rotations import direction
 from sct_ros.geometry.sampling import MAX_CLUSTERS, MAX_POINTS
+from sct_ros.geometry.viewpoint import Viewpoint
 from sct_ros.results import Result, Results
 from sct_ros.runtime.backend import Backend
 from sct_ros.runtime.choice import open_backend
@@ -84,8 +85,11 @@ class Recognizer:
             check_clusters(packed)
         return self.recognize(packed, up).each(packed)
 
-    def recognize(self, clusters: Clusters, up: ArrayLike = (0, 0, 1)) -> Results:
-        """The same on packed clusters, with arrays for results."""
+    def recognize(self, clusters: Clusters, up: ArrayLike = (0, 0, 1), viewpoint: Viewpoint | None = None) -> Results:
+        """The same on packed clusters, with arrays for results.
+
+        A model with `viewpoint` in its architecture judges better if it is given that of the clusters' scan.
+        """
         up = direction(up)
         if clusters.counts.max(initial=0) > MAX_POINTS:
             raise CloudError(f"a cluster has {clusters.counts.max():,} points; the limit is {MAX_POINTS:,}")
@@ -96,7 +100,7 @@ class Recognizer:
             return self._unknown(clusters)
 
         chunks = _chunks(Clusters(usable.xyz, usable.counts[filled]))
-        results = Results.join([self._recognize_chunk(chunk, up) for chunk in chunks])
+        results = Results.join([self._recognize_chunk(chunk, up, viewpoint) for chunk in chunks])
         if valid is None and len(filled) == len(clusters):
             return results
         return self._unknown(clusters).with_rows(filled, results, slice(None) if valid is None else valid)
@@ -108,14 +112,14 @@ class Recognizer:
     def _unknown(self, clusters: Clusters) -> Results:
         return Results.blank(self.labels, len(clusters), clusters.xyz.shape[1] if self.part_names else None)
 
-    def _recognize_chunk(self, clusters: Clusters, up: np.ndarray) -> Results:
+    def _recognize_chunk(self, clusters: Clusters, up: np.ndarray, viewpoint: Viewpoint | None) -> Results:
         """CAT for every cluster; and again without repeated returns, if its order of the points shows any."""
-        canonical = self._architecture.canonicalize(clusters, up)
+        canonical = self._architecture.canonicalize(clusters, up, viewpoint)
         first = first_occurrences(clusters, canonical.order) if self.needs_metres else None
         if first is None:
             return self._recognize_canonical(canonical)
         distinct = first == np.arange(len(first))
-        results = self._recognize_canonical(self._architecture.canonicalize(clusters.keep(distinct), up))
+        results = self._recognize_canonical(self._architecture.canonicalize(clusters.keep(distinct), up, viewpoint))
         return results.take(slice(None), points=np.cumsum(distinct)[first] - 1)
 
     def _recognize_canonical(self, canonical: Canonical) -> Results:

@@ -22,6 +22,8 @@ class Examples(NamedTuple):
     rotation: np.ndarray  # (clusters, 3, 3); its heading means nothing where the box is not known
     center: np.ndarray  # (clusters, 3); NaN where the box is not known
     size: np.ndarray  # (clusters, 3); likewise
+    sensor: np.ndarray  # (clusters, 3): where the sensor is
+    ground: np.ndarray  # (clusters, 3): a point on the ground under each; NaN where it is not known
 
 
 def augment(
@@ -33,6 +35,7 @@ def augment(
     strength: np.ndarray,
     settings: Augmentation,
     turning: Turning = "none",
+    ground: np.ndarray | float = np.nan,
 ) -> Examples:
     """Remove points, add noise, then stretch, mirror and turn each cluster.
 
@@ -43,6 +46,7 @@ def augment(
         background: (clusters,): whether each is background, which is stretched more.
         strength: (clusters,): a factor on each one's chances to lose points and to get noise.
         turning: the rotations that the clusters get, after a small tilt.
+        ground: (clusters,): the z of the ground under each.
     """
     count = len(clusters)
     origin = clusters.mean(clusters.xyz)  # (3, clusters)
@@ -59,8 +63,30 @@ def augment(
 
     # Into the object's own frame, where it is stretched and mirrored, and from there into its new pose.
     transform = (about_z(yaw) * (scale * mirror)[:, None]) @ rotation.transpose(0, 2, 1)
-    center = ((box[:, None, :3] - origin.T[:, None]) @ transform)[:, 0]
-    return Examples(noisy.in_frames(transform), parts, rotation, center, box[:, 3:6] * scale)
+
+    def moved(places: np.ndarray) -> np.ndarray:
+        return ((places - origin.T)[:, None] @ transform)[:, 0]
+
+    return Examples(
+        noisy.in_frames(transform),
+        parts,
+        rotation,
+        center=moved(box[:, :3]),
+        size=box[:, 3:6] * scale,
+        sensor=moved(np.zeros(3)),
+        ground=moved(np.column_stack([origin[0], origin[1], np.broadcast_to(ground, count)])),
+    )
+
+
+def uncertain_viewpoints(rng: Generator, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
+    """The examples' `sensor` and `ground` as a scene finds them: a little off, at times far off, or unknown (NaN)."""
+    count = len(examples.clusters)
+    sensor = examples.sensor + rng.normal(size=(count, 3)) * np.where(rng.random((count, 1)) < 0.15, 1.5, 0.15)
+    ground = examples.ground + rng.normal(size=(count, 3)) * np.where(rng.random((count, 1)) < 0.1, 0.3, 0.04)
+    neither = rng.random(count) < 0.3
+    sensor[neither | (rng.random(count) < 0.1)] = np.nan
+    ground[neither | (rng.random(count) < 0.1)] = np.nan
+    return sensor, ground
 
 
 def _with_noise(

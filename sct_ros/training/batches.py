@@ -12,8 +12,9 @@ from sct_ros.datasets.objects import ObjectSet, has_box
 from sct_ros.geometry.cat import FULL_COUNT, Canonical
 from sct_ros.geometry.clusters import Clusters
 from sct_ros.geometry.sampling import buckets
+from sct_ros.geometry.viewpoint import viewpoint_features
 from sct_ros.labels import BACKGROUND
-from sct_ros.training.augment import NO_PART, Examples, augment
+from sct_ros.training.augment import NO_PART, Examples, augment, uncertain_viewpoints
 from sct_ros.training.recipe import Recipe, Source
 
 ROUND_TO = 16  # groups come in few distinct lengths, because the matrix library compiles a kernel for each
@@ -52,6 +53,7 @@ class Batches:
         self._clusters = Clusters.join([objects.clusters for objects in thinned])
         self._parts = np.concatenate([_part_ids(objects, architecture) for objects in thinned])
         self._box = np.concatenate([objects.box for objects in thinned])
+        self._ground = np.concatenate([_ground_levels(objects) for objects in thinned])
         self._label = np.array([architecture.labels.index(name) for objects in thinned for name in objects.label])
         self._strength = np.repeat([source.augment for source in recipe.train], [len(objects) for objects in thinned])
         self._cumulative_chance = np.cumsum(np.concatenate(list(map(_chances, recipe.train, thinned))))
@@ -77,9 +79,12 @@ class Batches:
             strength=self._strength[rows],
             settings=recipe.augmentation,
             turning=recipe.turning,
+            ground=self._ground[rows],
         )
         clusters = Clusters(examples.clusters.xyz.astype(np.float64), examples.clusters.counts)
         canonical = architecture.canonicalize(clusters)
+        if architecture.viewpoint:
+            canonical = canonical.with_features(viewpoint_features(canonical, *uncertain_viewpoints(rng, examples)))
         targets = self._targets(rows, examples, canonical)
 
         for size, bucket in buckets(clusters.counts, architecture.sizes):
@@ -124,6 +129,18 @@ def _thinned(rng: np.random.Generator, objects: ObjectSet) -> ObjectSet:
     if clusters.counts.max() <= 2 * FULL_COUNT:
         return objects
     return objects.keep(rng.random(clusters.xyz.shape[1]) < clusters.spread(2 * FULL_COUNT / clusters.counts))
+
+
+def _ground_levels(objects: ObjectSet) -> np.ndarray:
+    """(objects,): the z of the ground under each, or NaN.
+
+    Boxes tell it only in a set where every object has one: elsewhere, that it is known would give away the class.
+    """
+    if "ground" in objects.extra:
+        return objects.extra["ground"].astype(float)
+    if has_box(objects.box).all():
+        return objects.box[:, 2] - objects.box[:, 5] / 2
+    return np.full(len(objects), np.nan)
 
 
 def _part_ids(objects: ObjectSet, architecture: Architecture) -> np.ndarray:

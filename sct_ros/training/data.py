@@ -66,4 +66,6 @@ def fingerprint(objects: ObjectSet) -> str:
     digest.update(np.ascontiguousarray(np.nan_to_num(objects.box), np.float64).data)
     if objects.parts is not None:
         digest.update(np.ascontiguousarray(objects.parts, np.int16).data)
+    if "ground" in objects.extra:
+        digest.update(np.ascontiguousarray(np.nan_to_num(objects.extra["ground"]), np.float64).data)
     return digest.hexdigest()

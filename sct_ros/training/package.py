@@ -10,6 +10,7 @@ from torch import Tensor
 from sct_ros.bundle.archive import FORMAT_VERSION, Bundle, Tensors
 from sct_ros.bundle.manifest import MAIN, PARTS, SCREEN, Architecture, Calibration, Manifest
 from sct_ros.datasets.objects import ObjectSet
+from sct_ros.geometry.viewpoint import Viewpoint
 from sct_ros.labels import BACKGROUND
 from sct_ros.networks.export import load_weights, save_weights, to_onnx
 from sct_ros.networks.model import build
@@ -17,6 +18,8 @@ from sct_ros.runtime.samples import STREET
 from sct_ros.runtime.torch_backend import TorchBackend
 from sct_ros.training.checkpoint import load_checkpoint
 from sct_ros.training.recipe import Recipe
+
+_ROOF_SENSOR = Viewpoint(sensor=np.zeros(3), ground=np.array([[0, 0, -1.73]]))  # as it saw the sample street
 
 
 def manifest_of(recipe: Recipe, calibration: Calibration) -> Manifest:
@@ -58,5 +61,5 @@ def _reference_inputs(architecture: Architecture) -> dict[str, Tensors]:
     largest = architecture.sizes[-1]
     count = np.clip(4096 // largest, 8, 32)
     rows = np.flatnonzero((street.label != BACKGROUND) & (street.clusters.counts > 30))[:count]
-    canonical = architecture.canonicalize(street.clusters)
+    canonical = architecture.canonicalize(street.clusters, viewpoint=_ROOF_SENSOR)
     return {SCREEN: canonical.inputs(rows, smallest), MAIN: canonical.inputs(rows, largest, architecture.centres)}

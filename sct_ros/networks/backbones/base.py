@@ -37,6 +37,14 @@ class AlignedSample:
         by_channel = self.points.transpose(1, 2)
         return by_channel.amin(2), by_channel.amax(2)
 
+    def features(self) -> Tensor:
+        """The sample's. If they end in the viewpoint's, its direction to the sensor is turned as `points` are."""
+        features = self.sample.features
+        if not self._aligner.has_viewpoint:
+            return features
+        direction = (features[:, None, -2:] @ self._frame[:, :2, :2])[:, 0]
+        return torch.cat([features[:, :-2], direction], 1)
+
     def descriptors(self) -> Tensor:
         """Those of `points`: (batch, points, 16 + channels)."""
         return self._aligner.describe(self.sample, self._frame, self.points)

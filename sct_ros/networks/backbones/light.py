@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from sct_ros.bundle.manifest import Architecture
+from sct_ros.geometry.cat import FEATURES
 from sct_ros.networks.backbones.base import AlignedSample, Backbone, Dimensions, Encoded, class_heads
 from sct_ros.networks.descriptors import DESCRIPTOR_CHANNELS, RotateDescriptors
 from sct_ros.networks.layers import LightPointNet
@@ -24,6 +25,7 @@ class Light(Backbone):
             hidden=hidden,
             heads={"spread": 3} | class_heads(architecture, dimensions) | {"center": 3, "size": 3},
             context=dimensions.context + 2 * dimensions.channels,
+            viewpoint=architecture.viewpoint,
         )
         if architecture.parts:
             self.rotate_descriptors = RotateDescriptors()
@@ -32,7 +34,7 @@ class Light(Backbone):
             )
 
     def forward(self, aligned: AlignedSample) -> Encoded:
-        encoding = self.network(aligned.descriptors(), aligned.sample.features, *aligned.context, *aligned.bounds())
+        encoding = self.network(aligned.descriptors(), aligned.features(), *aligned.context, *aligned.bounds())
         return Encoded(encoding.state, outputs=encoding.outputs)
 
     def segment(self, aligned: AlignedSample, encoded: Encoded, pose: Pose | None) -> dict[str, Tensor]:
@@ -44,4 +46,4 @@ class Light(Backbone):
         else:
             descriptors = self.rotate_descriptors(sample.descriptors, pose.rotation)
             center = (pose.center.detach()[:, None] @ pose.rotation)[:, 0]
-        return self.part_encoder(descriptors, sample.features, encoded.state, center).outputs
+        return self.part_encoder(descriptors, sample.features[:, :FEATURES], encoded.state, center).outputs

@@ -3,6 +3,7 @@
 import numpy as np
 
 from sct_ros.geometry.clusters import Clusters
+from sct_ros.geometry.viewpoint import Viewpoint
 from sct_ros.results import Results
 from sct_ros.runtime.recognizer import Recognizer
 from sct_ros.scene.candidates import Candidates
@@ -44,26 +45,28 @@ class Models:
             results = self.any_pose.recognize(clusters)
         return results, elect(Votes.of(results), axis)
 
-    def judge(self, index: ClusterIndex, up: np.ndarray | None, any_pose: Results | None) -> Candidates:
+    def judge(
+        self, index: ClusterIndex, up: np.ndarray | None, any_pose: Results | None, viewpoint: Viewpoint | None = None
+    ) -> Candidates:
         """The best result for each cluster, given the `any_pose` results of the survey."""
         clusters = index.clusters
         overturned = np.zeros(len(clusters), bool)
         if any_pose is None:
-            results = self.judge_level(clusters, up)
+            results = self.judge_level(clusters, up, viewpoint)
         elif up is None:
             results = any_pose
         else:
-            level = self.judge_level(clusters, up) if self.upright else levelled(any_pose, clusters, up)
+            level = self.judge_level(clusters, up, viewpoint) if self.upright else levelled(any_pose, clusters, up)
             overturned = is_overturned(any_pose, clusters.counts, up)
             results = level.with_rows(overturned, any_pose.take(overturned))
         return Candidates(index, results, overturned, source=np.arange(len(clusters)))
 
-    def judge_level(self, clusters: Clusters, up: np.ndarray | None) -> Results:
+    def judge_level(self, clusters: Clusters, up: np.ndarray | None, viewpoint: Viewpoint | None = None) -> Results:
         """The clusters as road users that stand level. While `up` is not known, they may lie in any way."""
         if up is None:
             return (self.any_pose or self.chosen).recognize(clusters)
         if self.upright:
-            return self.upright.recognize(clusters, up)
+            return self.upright.recognize(clusters, up, viewpoint)
         return levelled(self.chosen.recognize(clusters), clusters, up)
 
     def _votes_on_axis(self, clusters: Clusters, axis: np.ndarray) -> Votes:

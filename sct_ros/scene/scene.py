@@ -27,6 +27,7 @@ from sct_ros.scene.splitting import split
 from sct_ros.scene.survey import Survey, Surveyor
 from sct_ros.scene.threshold import all_unknown, thresholded, thresholded_tracks
 from sct_ros.scene.tracking import Tracker
+from sct_ros.scene.viewpoint import viewpoint_of
 from sct_ros.settings import PipelineSettings
 from sct_ros.storage import convert
 from sct_ros.tracks import Frame, Tracks
@@ -96,8 +97,9 @@ class Scene:
         sensor = self._sensor(scan.frame_id)
         step = sensor.ego_motion.step(scan)
         survey = sensor.surveyor.survey(scan, step)
-        judge = partial(self._models.judge_level, up=survey.up)
-        clusters = self._models.judge(survey.clusters, survey.up, survey.any_pose)
+        viewpoint = viewpoint_of(survey.grouped, survey.up)
+        judge = partial(self._models.judge_level, up=survey.up, viewpoint=viewpoint)
+        clusters = self._models.judge(survey.clusters, survey.up, survey.any_pose, viewpoint)
         pieces = _separated(clusters, survey, judge)
         detections = merge_fragments(pieces.index, pieces.results, pieces.overturned, judge)
         detections = discounted(grounded(detections, pieces.index, survey.up))

@@ -25,9 +25,9 @@ _MAX_TILT = np.radians(15)  # of a parent's box that is stored as a level one
 def inherit_architecture(given: dict[str, Any], parent: Architecture) -> dict[str, Any]:
     """A recipe's `architecture` as plain data, with the parent's value for each key that it leaves out.
 
-    Parts are not inherited, since only data with part labels can keep them right.
+    Parts and the viewpoint are not inherited: only data with part labels, or in the sensor's frame, keeps them right.
     """
-    inherited = msgspec.to_builtins(parent) | {"parts": {}}
+    inherited = msgspec.to_builtins(parent) | {"parts": {}, "viewpoint": False}
     labels = given.get("labels")
     if isinstance(labels, list) and BACKGROUND not in labels:
         inherited["screen"] = False

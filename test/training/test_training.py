@@ -88,7 +88,12 @@ def test_engines_build_from_a_fresh_checkpoint(trained, tmp_path, precision, car
     "architecture",
     [
         {"canonicalizer": "cat-fa-paper", "screen": False},
-        {"upright": True, "sizes": [16, 48, 64], "parts": dict.fromkeys(LABELS[1:], ["body", "wheel"])},
+        {
+            "upright": True,
+            "viewpoint": True,
+            "sizes": [16, 48, 64],
+            "parts": dict.fromkeys(LABELS[1:], ["body", "wheel"]),
+        },
     ],
 )
 def test_other_architectures_train_and_export_at_opset_17(architecture, simulated, tmp_path, clusters):

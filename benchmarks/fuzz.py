@@ -16,8 +16,8 @@ import numpy as np
 from sct_ros.errors import CloudError
 from sct_ros.io import wire
 from sct_ros.io.cloud import decode_cloud
-from sct_ros.io.outputs import builders
-from sct_ros.runtime.pipeline import Pipeline
+from sct_ros.io.outputs import outputs
+from sct_ros.scene.pipeline import Pipeline
 from sct_ros.settings import PipelineSettings
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "test"))
@@ -49,23 +49,32 @@ def damaged(rng):
     return bytes(raw[: rng.integers(len(raw))] if rng.random() < 0.05 else raw)
 
 
+def check_answer(pipeline, settings, scan):
+    (frame,) = pipeline.judge([scan])
+    if isinstance(frame, CloudError):
+        raise frame
+    for output in outputs(settings):
+        if output.applies_to(frame):
+            wire.decode(output.encode(frame), output.message_type)
+    assert np.isfinite(frame.results.rotation).all()
+    assert np.isfinite([frame.results.center, frame.results.size]).all()
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--minutes", type=float, default=10)
     deadline = time.monotonic() + 60 * parser.parse_args().minutes
-    pipeline, outcomes = Pipeline(PipelineSettings(backend="onnxruntime")), Counter()
+    settings = PipelineSettings(backend="onnxruntime")
+    pipeline = Pipeline(settings)
+    outcomes = Counter()
     resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
     warnings.simplefilter("error")
     while time.monotonic() < deadline:
         seed = outcomes.total()
         try:
-            job = pipeline.read(decode_cloud(damaged(np.random.default_rng(seed))))
+            scan = pipeline.read(decode_cloud(damaged(np.random.default_rng(seed))))
             if seed % 4 == 0:  # what the reader lets through must not trouble what follows
-                (results,) = pipeline.run([job])
-                for kind, build in builders().values():
-                    wire.decode(build(job.scan, results), kind)
-                assert np.isfinite(results.rotation).all()
-                assert np.isfinite([results.center, results.size]).all()
+                check_answer(pipeline, settings, scan)
             outcomes["read"] += 1
         except CloudError:
             outcomes["refused"] += 1

@@ -22,8 +22,9 @@ from sct_ros.evaluation.timing import milliseconds, scans_of, street_pool, time_
 from sct_ros.io import wire
 from sct_ros.io.bags import Bag
 from sct_ros.io.cloud import decode_cloud
-from sct_ros.io.scan import ScanReader
+from sct_ros.io.scan import read_scan
 from sct_ros.ros.context import ros_context
+from sct_ros.scan import Grouping
 from sct_ros.settings import PipelineSettings
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "test"))
@@ -38,6 +39,11 @@ SCT = "import sys, sct_ros.cli.main as m; assert not m.main(sys.argv[1:]); print
 def messages_of(path):
     bag = Bag(Path(path))
     return [message.cdr() for message in bag.messages([bag.topic(wire.CLOUD, "", "a bag with one")])]
+
+
+def clusters_of(message):
+    scan = read_scan(decode_cloud(message), PipelineSettings())
+    return [points.astype("f4", order="C") for points in Grouping.by_id(scan.points, scan.ids).clusters.split()]
 
 
 def megabytes(status, key="VmHWM"):
@@ -108,7 +114,7 @@ def command_rows(columns):
 
 
 def round_trip(node, raw):
-    """From publishing a scan to having all three outputs, at 10 Hz or as fast as they come."""
+    """From publishing a scan to having every output, at 10 Hz or as fast as they come."""
     node.forget()
     start = time.perf_counter()
     node.send(raw)
@@ -170,8 +176,8 @@ def ratios(scans):
 
 
 def main(bag, *training):
-    messages, reader = messages_of(bag), ScanReader(PipelineSettings())
-    real = [[xyz.astype("f4", order="C") for xyz in reader(decode_cloud(raw)).clusters.split()] for raw in messages]
+    messages = messages_of(bag)
+    real = list(map(clusters_of, messages))
     columns = [real, *(scans_of(street_pool(), size, 30 if size > 500 else 60) for size in SIZES)]
     print(f"| | real scans | {' | '.join(f'{size:,}' for size in SIZES)} | peak MB |\n{'|---' * (len(SIZES) + 3)}|")
     api_rows(columns)

@@ -9,9 +9,9 @@
     precision: auto
     engines: ""
 
-    # The point field with cluster ids. Empty: cluster_id, id, label or another usual name.
+    # The point field with cluster ids. Empty: the field whose values make compact clusters.
     cluster_field: ""
-    # Ids that are no cluster. Negative ids never are.
+    # Ids that are no cluster. Negative ids never are, nor one whose points are scattered over the scan.
     # ignore_ids: [0]
     # auto follows each publisher. Or reliable, best_effort.
     reliability: auto
@@ -25,11 +25,16 @@
     # The TF frame in which to track. Empty: odom, if TF has it.
     fixed_frame: ""
 
-    # For a driver's raw scans: remove the ground and cluster the rest. Metres.
+    # Level, merge and track the objects of whole scans. false judges each cluster alone.
+    scene: true
+    # The TF frame in which to track. Empty: odom, if TF has it.
+    fixed_frame: ""
+
+    # A raw scan is segmented by itself. true takes every cloud for one, whatever ids it has.
     segment: false
-    sensor_height: 1.73
-    cluster_tolerance: 0.5
-    # Points nearer than this are the vehicle's own body.
+    # For raw scans, in metres; 0 finds each from the data. Points nearer than min_range are the vehicle's own body.
+    sensor_height: 0.0
+    cluster_tolerance: 0.0
     min_range: 0.0
 
     # Seconds for which the markers of a one-cluster message show.

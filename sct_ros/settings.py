@@ -16,6 +16,8 @@ _Finite = Annotated[float, Meta(ge=-1e300, le=1e300)]
 
 
 class PipelineSettings(Settings, frozen=True):
+    """What every front end takes: the model, and how clouds are read."""
+
     model: Annotated[
         str, Meta(description="a shipped name or a bundle; by default lidar, or lidar-upright if up is known")
     ] = ""
@@ -24,7 +26,7 @@ class PipelineSettings(Settings, frozen=True):
     ] = "auto"
     precision: Annotated[Literal["auto", "fp32", "fp16"], Meta(description="of TensorRT engines")] = "auto"
     engines: Annotated[str, Meta(description="the folder for TensorRT engines")] = ""
-    cluster_field: Annotated[str, Meta(description="the point field with cluster ids; by default a usual name")] = ""
+    cluster_field: Annotated[str, Meta(description="the point field with cluster ids; by default it is found")] = ""
     ignore_ids: Annotated[tuple[_Finite, ...], Meta(description="ids that are no cluster, besides negative ones")] = ()
     min_score: Annotated[float, Meta(ge=0, le=1, description="a class that scores under this becomes unknown")] = 0.0
     up: Annotated[tuple[_Finite, ...], Meta(description="x, y, z of the up direction in the cloud's frame")] = ()
@@ -33,20 +35,25 @@ class PipelineSettings(Settings, frozen=True):
         bool, Meta(description="level, merge and track the objects of whole scans; false judges each cluster alone")
     ] = True
     fixed_frame: Annotated[str, Meta(description="the TF frame in which to track; by default odom, if TF has it")] = ""
-    segment: Annotated[bool, Meta(description="take raw scans: remove the ground and cluster the rest")] = False
-    sensor_height: Annotated[float, Meta(gt=0, le=50, description="metres above the ground, for segment")] = 1.73
+    segment: Annotated[bool, Meta(description="take every cloud for a raw scan, whatever ids it has")] = False
+    sensor_height: Annotated[
+        float, Meta(ge=0, le=50, description="metres above the ground, for raw scans; 0 finds it from the data")
+    ] = 0.0
     min_range: Annotated[
-        float, Meta(ge=0, le=50, description="metres within which points are the vehicle's own body, for segment")
+        float,
+        Meta(ge=0, le=50, description="metres within which raw points are the vehicle's own; 0 finds its body itself"),
     ] = 0.0
     cluster_tolerance: Annotated[
-        float, Meta(ge=0.05, le=3, description="the gap in metres that parts two clusters, for segment")
-    ] = 0.5
+        float, Meta(ge=0, le=3, description="the gap in metres that parts two raw clusters; 0 lets it grow with range")
+    ] = 0.0
 
     def __post_init__(self) -> None:
         if self.up and (len(self.up) != 3 or not any(self.up)):
             raise ValueError("up needs three numbers that are not all zero, such as 0, 0, 1")
         if self.up and self.gravity_frame:
             raise ValueError("set up or gravity_frame, not both")
+        if 0 < self.cluster_tolerance < 0.05:
+            raise ValueError("cluster_tolerance is at least 0.05 m, or 0 to let it grow with range")
         if self.segment and self.cluster_field:
             raise ValueError("segment makes its own clusters: leave cluster_field empty")
 
@@ -62,6 +69,8 @@ class PipelineSettings(Settings, frozen=True):
 
 
 class NodeSettings(PipelineSettings, frozen=True):
+    """The node's parameters."""
+
     reliability: Annotated[
         Literal["auto", "reliable", "best_effort"], Meta(description="of the input; auto follows each publisher")
     ] = "auto"
@@ -75,6 +84,8 @@ class NodeSettings(PipelineSettings, frozen=True):
 
 
 class BagSettings(PipelineSettings, frozen=True):
+    """The options of commands that read bags."""
+
     topic: Annotated[str, Meta(description="the cloud topic, if the bag has several")] = ""
     truth_field: Annotated[str, Meta(description="the point field with true classes; by default label")] = ""
     truth_labels: Annotated[
@@ -83,5 +94,7 @@ class BagSettings(PipelineSettings, frozen=True):
 
 
 class EvalSettings(BagSettings, frozen=True):
+    """The options of `sct eval`."""
+
     truth_topic: Annotated[str, Meta(description="a Detection3DArray topic with the true boxes")] = ""
     rotate: Annotated[bool, Meta(description="turn each object of an object set at random")] = False

@@ -17,14 +17,17 @@ from rclpy.parameter import Parameter
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 
 from sct_ros.io import wire
+from sct_ros.io.outputs import outputs
 from sct_ros.ros.context import message_class
+from sct_ros.settings import NodeSettings
 
-OUTPUTS = {"objects": wire.DETECTIONS, "points": wire.CLOUD, "markers": wire.MARKERS}
+OUTPUTS = {output.topic: output.message_type for output in outputs(NodeSettings())}
+FOR_EACH_INPUT = ("objects", "points", "markers")
 _numbers = itertools.count(1)
 
 
 class Live:
-    def __init__(self, *parameters, outputs=tuple(OUTPUTS), reliable=True, code=None, environment=None):
+    def __init__(self, *parameters, outputs=FOR_EACH_INPUT, reliable=True, code=None, environment=None):
         self.namespace = f"/t{os.getpid()}_{next(_numbers)}"
         start = ["-c", code] if code else ["-m", "sct_ros.ros.main"]
         arguments = ["--ros-args", "-r", f"__ns:={self.namespace}", *(word for p in parameters for word in ("-p", p))]
@@ -40,7 +43,7 @@ class Live:
         self.heard, self.statuses, self._outputs = defaultdict(list), [], outputs
         for name in outputs:
             self.node.create_subscription(
-                message_class(OUTPUTS[name]), f"sct/{name}", self.heard[name].append, 1000, raw=True
+                message_class(OUTPUTS[name]), f"sct/{name}", self.heard[name].append, 2000, raw=True
             )
         self.node.create_subscription(DiagnosticArray, "/diagnostics", self._diagnosed, 100)
         self.publisher = self.new_publisher(reliable)
@@ -72,7 +75,7 @@ class Live:
     def new_publisher(self, reliable):
         policy = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
         return self.node.create_publisher(
-            message_class(wire.CLOUD), "clusters", QoSProfile(depth=1000, reliability=policy)
+            message_class(wire.CLOUD), "clusters", QoSProfile(depth=2000, reliability=policy)
         )
 
     @property

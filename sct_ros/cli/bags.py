@@ -5,8 +5,8 @@ from argparse import Namespace
 
 from sct_ros.cli.options import read_settings
 from sct_ros.errors import needs
-from sct_ros.io import wire
 from sct_ros.io.bags import Bag
+from sct_ros.io.playback import input_topic
 from sct_ros.ros.context import ros_context
 from sct_ros.settings import EvalSettings
 
@@ -16,8 +16,14 @@ _log = logging.getLogger("sct_ros")
 def evaluate(arguments: Namespace) -> int:
     with needs("eval"):
         from sct_ros.evaluation import fleet, report
-    how = {"jobs": arguments.jobs, "scheduler": arguments.dask, "overwrite": arguments.overwrite}
-    metrics = fleet.evaluate(arguments.inputs, arguments.out, read_settings(arguments, EvalSettings), **how)
+    metrics = fleet.evaluate(
+        arguments.inputs,
+        arguments.out,
+        read_settings(arguments, EvalSettings),
+        jobs=arguments.jobs,
+        scheduler=arguments.dask,
+        overwrite=arguments.overwrite,
+    )
     for line in [*metrics["warnings"], *(f"{name} failed: {why}" for name, why in metrics["failed"].items())]:
         _log.warning(line)
     for key, name in report.FIGURES.items():
@@ -30,13 +36,13 @@ def evaluate(arguments: Namespace) -> int:
 
 def play(arguments: Namespace) -> None:
     bag = Bag(arguments.bag)
-    topic = bag.topic(wire.CLOUD, arguments.topic, "--topic")
+    topic, source = input_topic(bag, arguments.topic)
     with ros_context([]):
         from sct_ros.ros import player
 
-        print(
-            f"published {player.play(bag, topic, arguments.to, arguments.rate, arguments.loop, arguments.wait)} clouds"
-        )
+        to = arguments.to or source.topic
+        count = player.play(bag, topic, to, rate=arguments.rate, loop=arguments.loop, wait=arguments.wait)
+    print(f"published {count} clouds")
     for warning in bag.warnings():
         _log.warning(warning)
 

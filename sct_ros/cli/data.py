@@ -16,6 +16,7 @@ from sct_ros.datasets.shapes import SPLITS, load_benchmark
 from sct_ros.datasets.simulated import simulated_set
 from sct_ros.errors import FileError
 from sct_ros.geometry.clusters import Clusters
+from sct_ros.scene.grouping import Grouper
 from sct_ros.scene.proposals import propose
 from sct_ros.scene.segmentation import Segmenter
 from sct_ros.settings import BagSettings
@@ -44,11 +45,12 @@ def drives(arguments: Namespace) -> None:
 
 
 def bag(arguments: Namespace) -> None:
-    _make(arguments, lambda: importers.from_bags(arguments.bags, read_settings(arguments, BagSettings)))
+    settings = read_settings(arguments, BagSettings)
+    _make(arguments, lambda: importers.from_bags(arguments.bags, settings, Grouper(settings).alone))
 
 
 def folders(arguments: Namespace) -> None:
-    _make(arguments, lambda: importers.from_folders(arguments.root))
+    _make(arguments, lambda: importers.from_folders(arguments.root, arguments.columns))
 
 
 def simulate(arguments: Namespace) -> None:

@@ -8,15 +8,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from sct_ros import __version__
-from sct_ros.cli.options import add_settings, positive, whole
+from sct_ros.cli.options import add_settings, names, positive, whole
 from sct_ros.errors import SctError, needs
 from sct_ros.settings import BACKENDS, PRECISIONS, BagSettings, EvalSettings, PipelineSettings
 
-_ONLY_FOR_MODELS = ("model", "backend", "precision", "engines", "min_score", "gravity_frame")
+_ONLY_FOR_MODELS = ("model", "backend", "precision", "engines", "min_score", "scene", "fixed_frame")
 
 
 def parser() -> argparse.ArgumentParser:
-    top = argparse.ArgumentParser(prog="sct", description="Name and orient LiDAR clusters.")
+    top = argparse.ArgumentParser(prog="sct", description="Find, name, orient and track road users in LiDAR scans.")
     top.add_argument("--version", action="version", version=__version__)
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
@@ -29,13 +29,21 @@ def parser() -> argparse.ArgumentParser:
         sub.add_argument("--out", type=Path, required=True, metavar=metavar, help=what)
         sub.add_argument("--overwrite", action="store_true", help="replace what is there")
 
+    def columns(sub: argparse.ArgumentParser) -> None:
+        about = (
+            "the name of each column of a text, .npy or .bin file, in order, such as x,y,z,intensity; "
+            "_ skips one, and in a .bin x:float64 gives a type"
+        )
+        sub.add_argument("--columns", type=names, default=(), metavar="A,B,...", help=about)
+
     sub = command("predict", "name and orient the clusters in point files")
     sub.add_argument(
         "files", nargs="+", type=Path, metavar="FILE", help="PCD, PLY, KITTI .bin, .npy, LAS or delimited text"
     )
     sub.add_argument("--json", action="store_true", help="print a JSON line for each cluster")
     sub.add_argument("--picture", type=Path, metavar="PNG", help="save the files as seen from above")
-    add_settings(sub, PipelineSettings, without=["gravity_frame"])
+    columns(sub)
+    add_settings(sub, PipelineSettings, without=["gravity_frame", "fixed_frame"])
 
     sub = command("eval", "replay bags or object sets, score them and write a report")
     sub.add_argument(
@@ -49,7 +57,7 @@ def parser() -> argparse.ArgumentParser:
     sub = command("play", "publish a bag's clouds to a live node")
     sub.add_argument("bag", type=Path, metavar="BAG")
     sub.add_argument("--topic", default="", help="the bag's cloud topic, if it has several")
-    sub.add_argument("--to", default="clusters", metavar="TOPIC", help="where to publish (default clusters)")
+    sub.add_argument("--to", default="", metavar="TOPIC", help="where to publish (default clusters)")
     sub.add_argument("--rate", type=positive, default=1.0, help="a factor on the recorded pace")
     sub.add_argument("--loop", action="store_true", help="start again at the end")
     sub.add_argument("--wait", type=whole, default=60, metavar="SECONDS", help="for a subscriber; 0 starts at once")
@@ -78,12 +86,22 @@ def parser() -> argparse.ArgumentParser:
         "--segment", action="store_true", help="a segmenter's clusters, with background, instead of box crops"
     )
     output(sub, "the object set", "NPZ")
+    sub = command("drives", "from whole labelled scans, as the segmenter cuts them", sets)
+    sub.add_argument("drives", nargs="+", type=Path, metavar="NPZ")
+    sub.add_argument(
+        "--copies",
+        type=whole,
+        default=1,
+        help="cut each scan this often: whole, then thinned to fewer beams (default 1)",
+    )
+    output(sub, "the object set", "NPZ")
     sub = command("bag", "from bags whose points have a label field", sets)
     sub.add_argument("bags", nargs="+", type=Path, metavar="BAG")
     output(sub, "the object set", "NPZ")
     add_settings(sub, BagSettings, without=_ONLY_FOR_MODELS)
     sub = command("folders", "from DIR/CLASS/FILE, with one cluster in each file", sets)
     sub.add_argument("root", type=Path, metavar="DIR")
+    columns(sub)
     output(sub, "the object set", "NPZ")
     sub = command("shapes", "write NAME_train.npz, NAME_val.npz and NAME_test.npz of a benchmark", sets)
     sub.add_argument("name", type=str.lower, choices=("modelnet40", "scanobjectnn", "shapenetpart", "shapenet-cars"))
@@ -110,7 +128,7 @@ def parser() -> argparse.ArgumentParser:
     sub = command("bench", "time the recognizer on this machine")
     sub.add_argument("--model", default="lidar")
     sub.add_argument("--backend", choices=BACKENDS, default="auto")
-    command("gpu-check", "compare every back end with the CPU, and time it")
+    command("gpu-check", "compare every back end with the CPU, time it, and write gpu-check.txt")
     command("doctor", "say what is installed, what is missing and how to get it")
 
     sub = command("demo", "send a simulated street to the real node")

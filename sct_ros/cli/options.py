@@ -12,30 +12,38 @@ S = TypeVar("S", bound=Settings)
 
 
 def add_settings(parser: argparse.ArgumentParser, kind: type[Settings], without: Collection[str] = ()) -> None:
+    """An option for each field of a settings type. One that is on by default also gets a `--no-` form."""
     for field in describe(kind):
         if field.name in without:
             continue
-        flag, about = "--" + field.name.replace("_", "-"), field.description
+        flag = "--" + field.name.replace("_", "-")
+        about = field.description
         if isinstance(field.type, inspect.BoolType):
-            parser.add_argument(flag, action=argparse.BooleanOptionalAction, help=about)
-        elif isinstance(field.type, inspect.VarTupleType):
             parser.add_argument(
-                flag, type=lambda text: [part.strip() for part in text.split(",")], metavar="A,B,...", help=about
+                flag, action=argparse.BooleanOptionalAction if field.default else "store_true", help=about
             )
+            continue
+        if isinstance(field.type, inspect.VarTupleType):
+            parser.add_argument(flag, type=names, metavar="A,B,...", help=about)
+            continue
+        if isinstance(field.type, inspect.LiteralType):
+            about += f": {', '.join(map(str, field.type.values))}"
+        if field.default:
+            about += f" (default {field.default})"
+        if isinstance(field.type, inspect.FloatType):
+            parser.add_argument(flag, type=float, metavar="N", help=about)
         else:
-            choices = (
-                f": {', '.join(map(str, field.type.values))}" if isinstance(field.type, inspect.LiteralType) else ""
-            )
-            default = f" (default {field.default})" if field.default else ""
-            number = isinstance(field.type, inspect.FloatType)
-            parser.add_argument(
-                flag, type=float if number else str, metavar="N" if number else "NAME", help=about + choices + default
-            )
+            parser.add_argument(flag, metavar="NAME", help=about)
 
 
 def read_settings(arguments: argparse.Namespace, kind: type[S]) -> S:
+    """The settings that the options of `add_settings` give, checked."""
     given = {field.name: getattr(arguments, field.name, None) for field in describe(kind)}
     return convert({name: value for name, value in given.items() if value is not None}, kind, "options")
+
+
+def names(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",")]
 
 
 def positive(text: str) -> float:

@@ -1,6 +1,7 @@
 """Object sets from users' own bags and folders, and splitting them."""
 
 import logging
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,62 +11,74 @@ from sct_ros.datasets.labels import cluster_labels
 from sct_ros.datasets.objects import ObjectSet, Row
 from sct_ros.errors import CloudError, FileError, suggest
 from sct_ros.geometry.cat import MIN_POINTS
-from sct_ros.geometry.rotations import direction, level_frame
-from sct_ros.io import wire
+from sct_ros.geometry.compactness import is_scattered, surrounds_the_sensor
+from sct_ros.geometry.rotations import level_frame
 from sct_ros.io.bags import Bag
-from sct_ros.io.cloud import decode_cloud
 from sct_ros.io.files import READERS, read_points
-from sct_ros.io.scan import ScanReader
+from sct_ros.io.intake import Intake
+from sct_ros.io.playback import input_topic, recorded_scans
+from sct_ros.io.scan import read_scan
 from sct_ros.labels import NO_TRUTH, STANDARD
-from sct_ros.settings import BagSettings
+from sct_ros.scan import Grouping, Scan
+from sct_ros.settings import BagSettings, PipelineSettings
 
 GROUP_SECONDS = 10  # a bag's objects are grouped by stretches of this length, since an object recurs from scan to scan
+
+# Gives a scan's clusters and its (3,) up direction.
+Grouper = Callable[[Scan], tuple[Grouping, np.ndarray]]
 
 _log = logging.getLogger("sct_ros")
 
 
-def from_bags(paths: list[Path], settings: BagSettings) -> ObjectSet:
+def from_bags(paths: Sequence[Path], settings: BagSettings, grouper: Grouper) -> ObjectSet:
     """The annotated clusters, turned so that z is up."""
-    reader, up, rows = ScanReader(settings), direction(settings.up or (0, 0, 1)), list[Row]()
-    field, names = settings.truth_field.lower() or "label", settings.truth_labels or STANDARD
-    for path in paths:
-        bag, first, refused = Bag(path), None, []
-        topic = bag.topic(wire.CLOUD, settings.topic, "--topic")
-        for message in tqdm(bag.messages([topic]), total=bag.counts.get(topic), unit="scan", disable=None):
-            first = message.time if first is None else first
-            try:
-                scan = reader(decode_cloud(message.cdr()), up)
-            except CloudError as error:
-                refused.append(str(error))
-                continue
-            if not len(scan.ids):
-                continue
-            if field not in scan.cloud.columns:
-                raise FileError(
-                    f"{path}: the clouds have no truth field {field!r}. {suggest(field, scan.cloud.columns)}"
-                )
-            if field == reader.id_field(scan.cloud):
-                raise FileError(
-                    f"{path}: {field!r} cannot be both cluster id and class. Give --cluster-field, or --segment."
-                )
-            labels, strange = cluster_labels(scan.clusters, scan.gathered(field), names)
-            if strange:
-                raise FileError(
-                    f"{path}: {field!r} has values above {len(names) - 1}. Name the classes with --truth-labels."
-                )
-            group = f"{path.name}:{(message.time - first) // (GROUP_SECONDS * 10**9)}"
-            found = zip(scan.clusters.split(), labels.tolist(), strict=True)
-            rows += [
-                (points @ level_frame(up), label, None, group)
-                for points, label in found
-                if label != NO_TRUTH and len(points) >= MIN_POINTS
-            ]
-        for warning in bag.warnings() + [f"{path}: {len(refused)} clouds were refused: {why}" for why in refused[:1]]:
-            _log.warning(warning)
-    return ObjectSet.of(rows)
+    return ObjectSet.of([row for path in paths for row in _rows_of_bag(Bag(path), settings, grouper)])
 
 
-def from_folders(root: Path) -> ObjectSet:
+def _rows_of_bag(bag: Bag, settings: BagSettings, grouper: Grouper) -> Iterator[Row]:
+    topic, _ = input_topic(bag, settings.topic)
+    start = None
+    refusals = []
+    for scan in tqdm(recorded_scans(bag, topic, Intake(settings)), unit="scan", disable=None):
+        try:
+            if isinstance(scan, CloudError):
+                raise scan
+            if scan.assembled:
+                continue
+            grouping, up = grouper(scan)
+        except CloudError as error:
+            refusals.append(str(error))
+            continue
+        start = scan.arrival if start is None else start
+        group = f"{bag.path.name}:{(scan.arrival - start) // (GROUP_SECONDS * 10**9)}"
+        level = level_frame(up)
+        for points, label in zip(grouping.clusters.split(), _labels(bag.path, scan, grouping, settings), strict=True):
+            if label != NO_TRUTH and len(points) >= MIN_POINTS:
+                yield points @ level, label, None, group
+    for warning in bag.warnings():
+        _log.warning(warning)
+    if refusals:
+        _log.warning("%s: %d clouds were refused: %s", bag.path, len(refusals), refusals[0])
+
+
+def _labels(path: Path, scan: Scan, grouping: Grouping, settings: BagSettings) -> list[str]:
+    """The true class of each cluster."""
+    if not len(grouping.ids):
+        return []
+    field = settings.truth_field.lower() or "label"
+    names = settings.truth_labels or STANDARD
+    if field not in scan.fields:
+        raise FileError(f"{path}: the clouds have no truth field {field!r}. {suggest(field, scan.fields)}")
+    if field == scan.id_field and (scan.whole or not settings.truth_field):
+        advice = "Give --cluster-field, or --segment." if scan.whole else "If it is the class, give --truth-field."
+        raise FileError(f"{path}: {field!r} cannot be both cluster id and class. {advice}")
+    labels, strange = cluster_labels(grouping.clusters, scan.fields[field][grouping.members], names)
+    if strange:
+        raise FileError(f"{path}: {field!r} has values above {len(names) - 1}. Name the classes with --truth-labels.")
+    return list(labels.tolist())
+
+
+def from_folders(root: Path, columns: Sequence[str] = ()) -> ObjectSet:
     """`root/CLASS/FILE`, one cluster in each file. Files in a folder below the class's form one group."""
     if not root.is_dir():
         raise FileError(f"{root} is not a folder")
@@ -78,14 +91,24 @@ def from_folders(root: Path) -> ObjectSet:
         if path.suffix.lower() not in READERS:
             _log.warning("%s is left out: it is not a point file", path)
             continue
-        cloud = read_points(path)
-        points = np.stack([cloud.column(axis) for axis in "xyz"], axis=1)
-        points = points[np.isfinite(points).all(1) & points.any(1)]
+        points = _read_object(path, columns)
         if len(points) < MIN_POINTS:
             _log.warning("%s is left out: it has under %d valid points", path, MIN_POINTS)
             continue
-        rows.append((points, label.strip().lower(), None, below[0] if len(below) > 1 else f"{label}/{below[0]}"))
+        group = below[0] if len(below) > 1 else f"{label}/{below[0]}"
+        rows.append((points, label.strip().lower(), None, group))
     return ObjectSet.of(rows)
+
+
+def _read_object(path: Path, columns: Sequence[str]) -> np.ndarray:
+    """The (n, 3) valid points of a file that holds one object, in metres."""
+    try:
+        scan = read_scan(read_points(path, columns), PipelineSettings())
+    except CloudError as error:
+        raise FileError(f"{path}: {error}") from error
+    if is_scattered(scan.points.T) or surrounds_the_sensor(scan.points.T):
+        raise FileError(f"{path} holds a whole scan. Each file must hold the points of one object.")
+    return scan.points
 
 
 def split(objects: ObjectSet, share: float, seed: int = 0) -> tuple[ObjectSet, ObjectSet]:
@@ -95,6 +118,6 @@ def split(objects: ObjectSet, share: float, seed: int = 0) -> tuple[ObjectSet, O
         raise FileError(
             "the set has one group, whose objects may recur. Make the validation set from another recording."
         )
-    held = np.random.default_rng(seed).permutation(groups)[: np.clip(round(share * len(groups)), 1, len(groups) - 1)]
-    validation = np.isin(objects.group, held)
+    count = np.clip(round(share * len(groups)), 1, len(groups) - 1)
+    validation = np.isin(objects.group, np.random.default_rng(seed).permutation(groups)[:count])
     return objects.take(np.flatnonzero(~validation)), objects.take(np.flatnonzero(validation))

@@ -17,7 +17,7 @@ from sct_ros import __version__
 from sct_ros.bundle.archive import Bundle, shipped_names
 from sct_ros.errors import FileError, SctError
 from sct_ros.evaluation.output_folder import METRICS, REPORT, Origin, OutputFolder, opened
-from sct_ros.evaluation.replay import SUMMARY, replay
+from sct_ros.evaluation.replay import SUMMARY, write_results
 from sct_ros.evaluation.report import render
 from sct_ros.evaluation.summary import Summary
 from sct_ros.evaluation.workers import run_on_dask, run_on_processes
@@ -178,8 +178,7 @@ def _replay_one(origin: Origin, scratch: Path, settings: EvalSettings, progress:
         _check_made_with(settings, origin)
         shutil.rmtree(scratch, ignore_errors=True)  # Dask runs a job again if its worker is lost
         scratch.mkdir()
-        if failure := replay(Path(origin.source), scratch, settings, progress):
-            return failure
+        write_results(Path(origin.source), scratch, settings, progress)
         _check_made_with(settings, origin)
     except (SctError, OSError) as error:
         return str(error)

@@ -4,7 +4,7 @@
     report.html
     metrics.json
     NAME/origin.json    the input, settings and weights that made this result, and the files that belong to it
-    NAME/...            whatever `replay` wrote
+    NAME/...            whatever `write_results` wrote
 
 Only files that a record lists are ever replaced or deleted. The steps are ordered so that a kill at any point leaves
 no report that disagrees with the results, and no half of a result that counts as whole.

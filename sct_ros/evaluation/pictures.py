@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch, Patch
 
 from sct_ros.evaluation.views import Box, View
-from sct_ros.io.outputs import colour
+from sct_ros.io.markers import colour
 from sct_ros.results import Trust
 
 _GREY = (0.62, 0.64, 0.67)

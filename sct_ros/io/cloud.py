@@ -8,27 +8,27 @@ import numpy as np
 
 from sct_ros.errors import CloudError
 from sct_ros.io import wire
+from sct_ros.scan import MAX_POINTS, check_count
 
-MAX_POINTS = 4_000_000
+__all__ = ["MAX_POINTS", "Cloud", "check_count", "decode_cloud", "encode_cloud", "read_cloud"]
+
 _TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8", "i8", "u8"), start=1))  # PointField's codes
 _CODES = {np.dtype(name): code for code, name in _TYPES.items()}
 
 
 @dataclass(frozen=True)
 class Cloud:
-    header: Any
+    """A table with a row for each point, as a message or a file holds it. Nothing in it has been checked."""
+
+    header: Any  # a std_msgs/Header
     count: int
     columns: Mapping[str, np.ndarray]  # by lower-case name; views that may be strided, unaligned or big-endian
+    organised: bool = False  # whether the points form an image, as only a sensor's own do
 
     def column(self, name: str) -> np.ndarray:
         """A flat copy, in this machine's byte order."""
         values = self.columns[name]
         return values.astype(values.dtype.newbyteorder("="), order="C").ravel()
-
-
-def check_count(count: int) -> None:
-    if count > MAX_POINTS:
-        raise CloudError(f"the cloud has {count:,} points; the limit is {MAX_POINTS:,}. Crop or thin it.")
 
 
 def decode_cloud(raw: bytes) -> Cloud:
@@ -42,7 +42,9 @@ def decode_cloud(raw: bytes) -> Cloud:
 
 def read_cloud(message: Any) -> Cloud:
     """From a PointCloud2 of rclpy or of rosbags."""
-    height, width, step = message.height, message.width, message.point_step
+    height = message.height
+    width = message.width
+    step = message.point_step
     check_count(height * width)
     if not height * width:
         return Cloud(message.header, 0, {})
@@ -60,12 +62,14 @@ def read_cloud(message: Any) -> Cloud:
             raise CloudError(f"the cloud has two fields named {name!r}")
         if field.count <= 1:
             columns.setdefault(name, np.ndarray((height, width), dtype, data, field.offset, strides))
-    return Cloud(message.header, height * width, columns)
+    return Cloud(message.header, height * width, columns, organised=height > 1 and width > 1)
 
 
 def _row_step(message: Any, length: int) -> int:
     """Drivers and filters leave `row_step` stale, so the data's length has the last word where it leaves no doubt."""
-    height, declared, packed = message.height, message.row_step, message.width * message.point_step
+    height = message.height
+    declared = message.row_step
+    packed = message.width * message.point_step
     if length < height * packed:
         raise CloudError(
             f"the data is shorter than declared: {length:,} bytes, where its points need {height * packed:,}"
@@ -86,8 +90,17 @@ def encode_cloud(header: Any, columns: Mapping[str, np.ndarray]) -> bytes:
     fields = []
     for name, values in columns.items():
         points[name] = values
-        fields.append(wire.kind("sensor_msgs/PointField")(name, layout.fields[name][1], _CODES[values.dtype], 1))  # type: ignore[index]
-    make = wire.kind("sensor_msgs/PointCloud2")
-    return wire.encode(
-        make(header, 1, len(points), fields, False, layout.itemsize, points.nbytes, points.view(np.uint8), True)
+        offset = layout.fields[name][1]  # type: ignore[index]
+        fields.append(wire.kind("sensor_msgs/PointField")(name, offset, _CODES[values.dtype], count=1))
+    message = wire.kind("sensor_msgs/PointCloud2")(
+        header=header,
+        height=1,
+        width=len(points),
+        fields=fields,
+        is_bigendian=False,
+        point_step=layout.itemsize,
+        row_step=points.nbytes,
+        data=points.view(np.uint8),
+        is_dense=True,
     )
+    return wire.encode(message)

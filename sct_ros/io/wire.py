@@ -28,6 +28,7 @@ VISION_MSGS = {
 
 @cache
 def ros2() -> Typestore:
+    """Every message type that is read or written."""
     store = get_typestore(Stores.ROS2_JAZZY)
     for name, text in VISION_MSGS.items():
         store.register(get_types_from_msg(text, f"vision_msgs/msg/{name}"))
@@ -49,7 +50,9 @@ def decode(raw: bytes, name: str) -> Any:
 
 
 def header(nanoseconds: int, frame: str) -> Any:
-    return kind("std_msgs/Header")(kind("builtin_interfaces/Time")(*divmod(nanoseconds, 10**9)), frame)
+    seconds = min(nanoseconds // 10**9, 2**31 - 1)  # a stamp that was read may have had over a second in `nanosec`
+    stamp = kind("builtin_interfaces/Time")(seconds, nanoseconds - seconds * 10**9)
+    return kind("std_msgs/Header")(stamp, frame)
 
 
 def nanoseconds(header: Any) -> int:
@@ -66,6 +69,7 @@ class Message(bytearray):
         super().__init__(b"\0\1\0\0" + start)  # little-endian; alignment counts from after these four
 
     def add(self, before: bytes, from_a_double: bytes) -> None:
+        """Append two pieces, of which the second starts with a float64 and is aligned for it."""
         self.extend(before)
         self.extend(from_a_double if len(self) % 8 else bytes(4) + from_a_double)
 
@@ -75,6 +79,7 @@ def integers(*values: int) -> bytes:
 
 
 def text(value: str) -> bytes:
+    """A string, padded to a multiple of 4 bytes."""
     content = value.encode() + b"\0"
     return integers(len(content)) + content + bytes(-len(content) % 4)
 

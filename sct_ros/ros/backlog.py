@@ -3,44 +3,62 @@
 from collections import deque
 from typing import NamedTuple
 
-from sct_ros.io.cloud import Cloud
+from sct_ros.scan import Scan
 
-MOST_MESSAGES, MOST_POINTS = 2000, 8_000_000
+MOST_MESSAGES = 2000
+MOST_POINTS = 8_000_000
 BATCH_POINTS = 50_000
 
 
-class Waiting(NamedTuple):
-    cloud: Cloud
-    whole: bool
-    since: float
+class _Waiting(NamedTuple):
+    scan: Scan
+    since: int  # nanoseconds on the steady clock
 
 
 class Backlog:
+    """A queue of scans. `dropped` counts the inputs that it has given up; a burst's assembled scan is no input."""
+
     def __init__(self) -> None:
-        self._queue: deque[Waiting] = deque()
+        self._queue: deque[_Waiting] = deque()
         self._points = 0
+        self._inputs = 0
         self.dropped = 0
 
     def __len__(self) -> int:
         return len(self._queue)
 
-    def add(self, item: Waiting) -> None:
-        self._queue.append(item)
-        self._points += item.cloud.count
-        while len(self._queue) > MOST_MESSAGES or self._points > MOST_POINTS:
-            self._points -= self._queue.popleft().cloud.count
-            self.dropped += 1
+    def add(self, scan: Scan, now: int) -> None:
+        self._queue.append(_Waiting(scan, now))
+        self._points += len(scan.points)
+        self._inputs += not scan.assembled
+        while self._inputs > MOST_MESSAGES or self._points > MOST_POINTS:
+            self._drop(self._queue.popleft().scan)
 
-    def take(self, overdue: float) -> list[Waiting]:
+    def take(self, overdue: int) -> list[Scan]:
         """The next batch. Once a whole scan has waited since before `overdue`, only each frame's newest is kept."""
-        if any(item.whole and item.since < overdue for item in self._queue):
-            newest = {item.cloud.header.frame_id: item for item in self._queue if item.whole}
-            kept = deque(item for item in self._queue if not item.whole or newest[item.cloud.header.frame_id] is item)
-            self.dropped += len(self._queue) - len(kept)
-            self._queue = kept
-        batch = [self._queue.popleft()]
-        points = batch[0].cloud.count
-        while self._queue and (points := points + self._queue[0].cloud.count) <= BATCH_POINTS:
-            batch.append(self._queue.popleft())
-        self._points = sum(item.cloud.count for item in self._queue)
+        if any(item.scan.whole and item.since < overdue for item in self._queue):
+            self._drop_overtaken()
+        batch = [self._queue.popleft().scan]
+        points = len(batch[0].points)
+        while self._queue and points + len(self._queue[0].scan.points) <= BATCH_POINTS:
+            batch.append(self._queue.popleft().scan)
+            points += len(batch[-1].points)
+        self._points -= points
+        self._inputs -= sum(not scan.assembled for scan in batch)
         return batch
+
+    def _drop_overtaken(self) -> None:
+        newest = {scan.frame_id: scan for scan, _ in self._queue if scan.whole}
+        kept = deque[_Waiting]()
+        for item in self._queue:
+            if item.scan.whole and newest[item.scan.frame_id] is not item.scan:
+                self._drop(item.scan)
+            else:
+                kept.append(item)
+        self._queue = kept
+
+    def _drop(self, scan: Scan) -> None:
+        self._points -= len(scan.points)
+        if not scan.assembled:
+            self._inputs -= 1
+            self.dropped += 1

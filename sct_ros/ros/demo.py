@@ -19,7 +19,7 @@ from sct_ros.geometry.clusters import Clusters
 from sct_ros.geometry.rotations import about_z, matrices
 from sct_ros.io import wire
 from sct_ros.io.cloud import decode_cloud, encode_cloud
-from sct_ros.io.outputs import ARROW_OPACITY
+from sct_ros.io.markers import ARROW_OPACITY
 from sct_ros.ros.context import message_class, ros_context
 from sct_ros.simulation.objects import Simulated, segmented_street
 
@@ -49,7 +49,7 @@ def run(model: str, seed: int, picture: Path) -> None:
 
 @contextmanager
 def _node(model: str) -> Iterator["subprocess.Popen[bytes]"]:
-    command = [sys.executable, "-m", "sct_ros.ros.main", "--ros-args", "-p", f"model:={model}"]
+    command = [sys.executable, "-m", "sct_ros.ros.main", "--ros-args", "-p", f"model:={model}", "-p", "scene:=false"]
     with subprocess.Popen(command) as process:
         try:
             yield process

@@ -43,9 +43,9 @@ class Grouper:
         if scan.ids is not None:
             return Grouped(Grouping.by_id(scan.points, scan.ids, self._ignored_ids))
         if not is_raw(scan):
-            return Grouped(Grouping.by_id(scan.points, np.zeros(len(scan.points), np.int32)))
+            return Grouped(Grouping.by_id(scan.points, np.zeros(len(scan.points), np.int32), trusted=True))
         segmentation = self._segmenter(scan.points, up)
-        grouping = Grouping.by_id(scan.points, segmentation.ids)
+        grouping = Grouping.by_id(scan.points, segmentation.ids, trusted=True)
         grouping = replace(grouping, ground=segmentation.ground, body=segmentation.body)
         return Grouped(grouping, segmentation.height[grouping.members], segmentation.sensor)
 

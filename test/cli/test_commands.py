@@ -27,11 +27,9 @@ def test_predict_prints_json_lines_and_goes_on_after_a_bad_file(tmp_path, capfd,
     np.testing.assert_allclose([record["center"], record["size"]], [result.center, result.size], atol=1e-4)
 
 
-def test_predict_segments_a_raw_scan_only_on_request(tmp_path, capfd, caplog, raw_scan):
+def test_predict_segments_a_raw_scan_and_shows_its_objects(tmp_path, capfd, raw_scan):
     np.pad(raw_scan, ((0, 0), (0, 1))).tofile(path := tmp_path / "scan.bin")
-    assert sct("predict", path) == 1
-    assert "--segment" in caplog.text
-    assert sct("predict", path, "--segment", "--picture", tmp_path / "scan.png") == 0
+    assert sct("predict", path, "--picture", tmp_path / "scan.png") == 0
     assert " car " in capfd.readouterr().out
     assert (tmp_path / "scan.png").stat().st_size > 10_000
     lines = subprocess.check_output(

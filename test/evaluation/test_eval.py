@@ -62,7 +62,7 @@ def test_figures_are_those_worked_by_hand():
 
 
 def test_a_labelled_bag_gives_metrics_a_table_and_a_result_bag(bag, tmp_path, lidar, street, clusters):
-    metrics, expected = run(bag, out=tmp_path / "out"), [result.label for result in lidar(clusters)]
+    metrics, expected = run(bag, "--no-scene", out=tmp_path / "out"), [result.label for result in lidar(clusters)]
     assert (metrics["scans"], metrics["refused"], metrics["clusters"]) == (3, 1, 3 * len(clusters))
     right = np.mean([label == item.label for label, item in zip(expected, street, strict=True)][1:])
     assert metrics["accuracy"] == pytest.approx(100 * right, abs=0.01)
@@ -170,11 +170,9 @@ def test_a_fleet_on_dask_matches_local_processes_and_survives_a_bad_bag(bag, tmp
     assert (tmp_path / "local" / "drive" / "objects.csv").stat().st_mtime_ns == written
 
 
-def test_a_raw_bag_needs_segment_and_says_so(raw_scan, tmp_path, capsys):
+def test_a_raw_bag_is_segmented(raw_scan, tmp_path):
     bag = clouds.write_bag(tmp_path / "raw", [("/points", clouds.lone(raw_scan))])
-    assert run(bag, out=tmp_path / "out", code=1) is None
-    assert "--segment" in capsys.readouterr().err
-    metrics = run(bag, "--segment", out=tmp_path / "out")
+    metrics = run(bag, out=tmp_path / "out")
     assert (metrics["scored"], metrics["found"]["car"] > 0) == (0, True)
 
 

@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from sct_ros.errors import CloudError
 from sct_ros.io import wire
 from sct_ros.io.cloud import decode_cloud, encode_cloud
-from sct_ros.io.scan import ScanReader
-from sct_ros.io.transforms import Transforms
+from sct_ros.io.scan import read_scan
+from sct_ros.scan import Grouping
 from sct_ros.settings import PipelineSettings
 
 
 def read(message, **settings):
-    return ScanReader(PipelineSettings(**settings))(decode_cloud(wire.encode(message)))
+    return read_scan(decode_cloud(wire.encode(message)), PipelineSettings(**settings))
 
 
 @st.composite
@@ -27,7 +27,7 @@ def random_clouds(draw, aligned_rows=False):
         offset += int(kind[1])
     height, width = draw(st.integers(1, 5)), draw(st.integers(1, 20))
     rng = np.random.default_rng(draw(st.integers(0, 2**32 - 1)))
-    xyz, ids = rng.integers(1, 100, (height * width, 3)), rng.integers(0, 5, height * width)
+    xyz, ids = rng.integers(1, 8, (height * width, 3)), rng.integers(0, 5, height * width)
     padding = 0 if aligned_rows else draw(st.integers(0, 40))
     layout = fields, offset + draw(st.integers(0, 7))
     return clouds.message(xyz, ids, layout, height=height, row_padding=padding, big=draw(st.booleans())), xyz, ids
@@ -37,11 +37,12 @@ def random_clouds(draw, aligned_rows=False):
 def test_any_layout_reads_and_writes_back(case):
     message, xyz, ids = case
     scan = read(message)
-    np.testing.assert_array_equal(scan.xyz.T, xyz)
-    np.testing.assert_array_equal(scan.ids, np.unique(ids))
-    for number, points in zip(scan.ids, scan.clusters.split(), strict=True):
+    grouping = Grouping.by_id(scan.points, scan.ids)
+    np.testing.assert_array_equal(scan.points, xyz)
+    np.testing.assert_array_equal(grouping.ids, np.unique(ids))
+    for number, points in zip(grouping.ids, grouping.clusters.split(), strict=True):
         np.testing.assert_array_equal(points, xyz[ids == number])
-    columns = {name: scan.cloud.column(name) for name in scan.cloud.columns}
+    columns = dict(scan.fields)
     again = decode_cloud(encode_cloud(message.header, columns))
     for name, values in columns.items():
         assert again.column(name).tobytes() == values.tobytes()
@@ -65,10 +66,10 @@ def test_damaged_bytes_raise_nothing_but_cloud_errors(case, changes, cut):
     for at, value in changes:
         raw[at % min(len(raw), 200)] = value
     try:
-        scan = ScanReader(PipelineSettings())(decode_cloud(bytes(raw[: len(raw) - cut * (cut > 7)])))
+        scan = read_scan(decode_cloud(bytes(raw[: len(raw) - cut * (cut > 7)])), PipelineSettings())
     except CloudError:
         return
-    assert np.isfinite(scan.clusters.xyz).all()
+    assert np.isfinite(scan.points).all()
 
 
 def test_a_row_step_that_leaves_doubt_is_refused():
@@ -82,17 +83,12 @@ def test_ids_can_come_from_intensity_with_some_ignored():
     layout = [*clouds.XYZ, ("intensity", "f4", 12)], 16
     message = clouds.message(np.ones((6, 3)), layout=layout, intensity=[2, 0, -1, 2.5, np.nan, 2])
     scan = read(message, cluster_field="Intensity", ignore_ids=(0,))
-    assert (scan.names(), scan.clusters.counts.tolist()) == (["2", "2.5"], [2, 1])
+    grouping = Grouping.by_id(scan.points, scan.ids, ignored=(0,))
+    assert (grouping.names(), grouping.clusters.counts.tolist()) == (["2", "2.5"], [2, 1])
 
 
 def test_a_wild_point_does_not_make_a_scan_millimetres(clusters):
-    assert len(read(clouds.scan([*clusters, np.array([[1e8, 0, 0]])])).ids) == len(clusters) + 1
-
-
-def test_a_sparse_raw_scan_is_answered_with_a_warning(clusters):
-    assert "--segment" in read(clouds.lone(np.concatenate(clusters)[::3])).warning
-    assert "--segment" in read(clouds.lone(np.random.default_rng(0).uniform(-4, 4, (5000, 3)))).warning
-    assert not read(clouds.lone(clusters[0])).warning
+    assert read(clouds.scan([*clusters, np.array([[1e8, 0, 0]])])).ids.max() == len(clusters)
 
 
 def test_a_drivers_own_message_is_read(data):
@@ -100,25 +96,3 @@ def test_a_drivers_own_message_is_read(data):
     assert cloud.count == 64_000
     assert cloud.column("timestamp").dtype == np.float64
     assert 1 < np.nanpercentile(np.abs(cloud.column("x")), 90) < 100
-
-
-def test_up_follows_the_tf_tree_at_the_clouds_time():
-    tree, half = Transforms("/odom"), np.sqrt(0.5)
-    tree.add(wire.encode(clouds.transform("base", "lidar", (half, 0, 0, half))), static=True)
-    with pytest.raises(CloudError, match="no transform from 'lidar'"):
-        tree.up(wire.header(0, "lidar"))
-    for second, turn in ((10, (0, 0, 0, 1)), (11, (0, half, 0, half))):
-        tree.add(wire.encode(clouds.transform("odom", "base", turn, second * 10**9)), static=False)
-    assert tree.up(wire.header(10 * 10**9, "lidar")) == pytest.approx([0, 1, 0])
-    assert tree.up(wire.header(11 * 10**9, "lidar")) == pytest.approx([-1, 0, 0])
-    with pytest.raises(CloudError, match="no transform"):
-        tree.up(wire.header(12 * 10**9, "lidar"))
-
-
-@pytest.mark.parametrize("count", [1, 3, 40])
-def test_segment_takes_tiny_clouds_but_not_map_coordinates(count):
-    points = np.random.default_rng(0).normal(3, 0.1, (count, 3))
-    assert read(clouds.lone(points), segment=True).clusters.counts.tolist() == ([40] if count == 40 else [])
-    assert not len(read(clouds.lone(points), segment=True, min_range=6).ids)
-    with pytest.raises(CloudError, match="the sensor's frame"):
-        read(clouds.lone(points + 5e5), segment=True)

@@ -1,6 +1,6 @@
 import pytest
 
-from sct_ros.ros.context import apply_profile
+from sct_ros.ros.dds import apply_profile
 
 
 @pytest.fixture(scope="package", autouse=True)

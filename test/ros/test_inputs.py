@@ -24,7 +24,7 @@ TYPE_HASH = "RIHS01_793f5eab9595ac1c0da07873cc859db42eae51f0ee76056db8562515d830
 
 @pytest.fixture(scope="module")
 def node():
-    with Live() as live:
+    with Live("scene:=false") as live:
         yield live
 
 
@@ -135,7 +135,7 @@ def broken(clusters):
         ("the limit is 10,000", clouds.message(rng.normal(size=(10_001, 3)), np.arange(10_001))),
         ("cannot be metres", clouds.message(xyz * 100, ids)),
         ("must be in metres", clouds.message(xyz / 1000, ids)),
-        ("segment:=true", clouds.lone(rng.uniform(-40, 40, (30_001, 3)))),
+        ("Keep map coordinates in float64", clouds.message(xyz + (690_000, 5_330_000, 0), ids)),
         ("not a readable PointCloud2", wire.encode(plain)[:60]),
     ]
 
@@ -159,20 +159,27 @@ def test_flattened_clusters_are_unknown_and_warned_of(node, clusters):
     assert node.status("every z is 0")
 
 
-def test_an_empty_cloud_gives_an_empty_result_and_clears_the_markers(node):
+def test_an_empty_cloud_gives_an_empty_result_and_clears_the_markers(node, car):
     nothing = wire.kind("sensor_msgs/PointCloud2")(
         wire.header(5, "a"), 0, 0, [], False, 0, 0, np.empty(0, np.uint8), False
     )
+    node.ask(clouds.scan([car], frame="another"))
+    shown = node.ask(clouds.scan([car], frame="a"))["markers"].markers
     answer = node.ask(nothing)
     assert (answer["objects"].detections, answer["points"].width) == ([], 0)
-    assert [marker.action for marker in answer["markers"].markers] == [Marker.DELETEALL]
+    assert [(marker.ns, marker.action) for marker in shown] == [
+        (f"a/{group}", Marker.ADD) for group in ("boxes", "headings", "names")
+    ]
+    assert [(marker.ns, marker.id, marker.action) for marker in answer["markers"].markers] == [
+        (marker.ns, marker.id, Marker.DELETE) for marker in shown
+    ]
 
 
 def test_a_burst_of_one_cluster_messages_loses_none(node, clusters, expected):
     node.forget()
-    for raw in [wire.encode(clouds.lone(clusters[index % len(clusters)], stamp=index)) for index in range(300)]:
+    for raw in [wire.encode(clouds.lone(clusters[index % len(clusters)], stamp=index)) for index in range(1500)]:
         node.send(raw)
-    node.until(lambda: all(len(messages) == 300 for messages in node.heard.values()))
+    node.until(lambda: all(len(messages) == 1500 for messages in node.heard.values()))
     for index, objects in enumerate(node.answers("objects")):
         assert (wire.nanoseconds(objects.header), objects.detections[0].id) == (index, "0")
         assert_same(objects, [expected[index % len(clusters)]])
@@ -183,7 +190,7 @@ def test_a_burst_of_one_cluster_messages_loses_none(node, clusters, expected):
 
 def test_the_real_bag_at_10_hz_is_answered_as_the_api_and_replay_answer(data, lidar, tmp_path):
     scans = [message.data for message in Bag(data / "lidar" / "street_bag").messages(["/clusters"])]
-    with Live("latency_budget_ms:=1000", outputs=["objects"]) as live:
+    with Live("latency_budget_ms:=1000", "scene:=false", outputs=["objects"]) as live:
         for raw in scans:
             live.send(raw)
             live.pause(0.1)
@@ -194,7 +201,7 @@ def test_the_real_bag_at_10_hz_is_answered_as_the_api_and_replay_answer(data, li
         assert objects.header == cloud.header
         assert_same(objects, lidar([xyz[ids == number] for number in np.unique(ids)]))
 
-    assert main(["eval", str(data / "lidar" / "street_bag"), "--out", str(tmp_path)]) == 0
+    assert main(["eval", str(data / "lidar" / "street_bag"), "--no-scene", "--out", str(tmp_path)]) == 0
     replayed = csv.DictReader((tmp_path / "street_bag" / "objects.csv").read_text().splitlines())
     live_labels = [d.results[0].hypothesis.class_id for objects in live.answers("objects") for d in objects.detections]
     assert [row["label"] for row in replayed] == live_labels

@@ -18,8 +18,9 @@ from sct_ros import Recognizer
 from sct_ros.geometry.rotations import matrices
 from sct_ros.io import wire
 from sct_ros.io.cloud import read_cloud
-from sct_ros.ros.backlog import Backlog, Waiting
-from sct_ros.ros.context import apply_profile, message_class
+from sct_ros.ros.backlog import Backlog
+from sct_ros.ros.context import message_class
+from sct_ros.scan import Scan
 from sct_ros.settings import NodeSettings
 from sct_ros.training.loop import train
 from sct_ros.training.recipe import read_recipe
@@ -39,13 +40,13 @@ for _ in range(15):
 FLAKY = """
 import sys
 from sct_ros.ros.main import main
-from sct_ros.runtime.pipeline import Pipeline
-run = Pipeline.run
-def flaky(self, jobs):
-    if any(job.scan.cloud.header.frame_id == "poison" for job in jobs):
+from sct_ros.scene.scene import Scene
+process = Scene.process
+def flaky(self, scan):
+    if scan.frame_id == "poison":
         raise RuntimeError("the device is lost")
-    return run(self, jobs)
-Pipeline.run = flaky
+    return process(self, scan)
+Scene.process = flaky
 sys.exit(main())
 """
 
@@ -100,8 +101,8 @@ def test_overload_serves_the_newest_and_counts_the_rest(clusters):
 def test_the_backlog_drops_only_overdue_whole_scans_of_the_same_frame(car):
     backlog = Backlog()
     for since, (frame, whole) in enumerate([("a", True), ("b", True), ("a", False), ("a", True)]):
-        backlog.add(Waiting(read_cloud(clouds.lone(car[:20], frame=frame)), whole, since))
-    assert [item.since for item in backlog.take(overdue=0.5)] == [1, 2, 3]
+        backlog.add(Scan(car[:20], stamp=since, frame_id=frame, whole=whole), since)
+    assert [scan.stamp for scan in backlog.take(overdue=1)] == [1, 2, 3]
     assert backlog.dropped == 1
 
 
@@ -169,7 +170,9 @@ def test_one_back_end_error_is_survived_and_many_end_it(car):
         assert labels(node.ask(clouds.scan([car]))) == ["car"]
         for _ in range(5):
             node.send(poison)
-            node.pause(0.2)
+            node.pause(0.1)
+            node.send(clouds.scan([car * 5]))  # too large for any class, so its answer says nothing of the back end
+            node.pause(0.1)
         node.until(lambda: any(status.level == status.ERROR for status in node.statuses))
         assert node.process.wait(15) == 1
 
@@ -177,12 +180,13 @@ def test_one_back_end_error_is_survived_and_many_end_it(car):
 def test_up_comes_from_a_parameter_or_from_tf_and_is_never_guessed(clusters):
     wanted = [result.label for result in Recognizer.load("lidar-upright")(clusters)]
     inverted = clouds.scan([points * (1, -1, -1) for points in clusters], frame="hung")
-    with Live("up:=[0,0,-1]") as node:
+    with Live("up:=[0,0,-1]", "scene:=false") as node:
         assert labels(node.ask(inverted)) == wanted
         assert "model: lidar-upright" in node.log
-    with Live("gravity_frame:=base") as node:
+    with Live("gravity_frame:=base", "scene:=false") as node:
         node.send(inverted)
-        assert node.status("no transform from 'hung' to the gravity frame 'base'")
+        status = node.status("no transform from 'hung' to the gravity frame 'base'")
+        assert (status.level, status.message[:22]) == (status.ERROR, "every input is refused")
         assert not node.heard["objects"]
         latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         static = node.node.create_publisher(message_class(wire.TRANSFORMS), "/tf_static", latched)
@@ -195,7 +199,7 @@ def test_up_comes_from_a_parameter_or_from_tf_and_is_never_guessed(clusters):
 def test_parts_are_published_without_vision_msgs(tmp_path, clusters):
     (tmp_path / "vision_msgs.py").write_text("raise ImportError")
     hidden = {"PYTHONPATH": f"{tmp_path}:{os.environ.get('PYTHONPATH', '')}"}
-    with Live("model:=lidar-parts", outputs=["points"], environment=hidden) as node:
+    with Live("model:=lidar-parts", "scene:=false", outputs=["points"], environment=hidden) as node:
         parts = read_cloud(node.ask(clouds.scan(clusters))["points"]).column("part_id")
         np.testing.assert_array_equal(
             parts, np.concatenate([r.parts for r in Recognizer.load("lidar-parts")(clusters)])
@@ -203,8 +207,8 @@ def test_parts_are_published_without_vision_msgs(tmp_path, clusters):
         assert node.log.count("vision_msgs is not installed") == 1
 
 
-def test_a_raw_scan_is_segmented_on_request(raw_scan):
-    with Live("segment:=true") as node:
+def test_a_raw_scan_is_segmented(raw_scan):
+    with Live() as node:
         answer = node.ask(clouds.lone(raw_scan))
     assert {"car", "background"} <= set(labels(answer))
     assert np.mean(read_cloud(answer["points"]).column("cluster_id") == -1) > 0.2
@@ -226,15 +230,6 @@ def test_the_demo_prints_the_truth_beside_what_was_found(tmp_path):
     assert (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_a_users_own_fast_dds_profile_is_kept(monkeypatch):
-    monkeypatch.setattr(os, "environ", {"FASTDDS_DEFAULT_PROFILES_FILE": "mine.xml"})
-    apply_profile()
-    assert os.environ == {"FASTDDS_DEFAULT_PROFILES_FILE": "mine.xml"}
-    os.environ.clear()
-    apply_profile()
-    assert {Path(value).name for value in os.environ.values()} == {"fastdds.xml"}
-
-
 def test_the_parameter_file_holds_the_defaults():
     path = Path(__file__).parents[2] / "config" / "sct.yaml"
     listed = yaml.safe_load(path.read_text())["/**/sct"]["ros__parameters"]
@@ -247,7 +242,7 @@ def test_a_published_backbone_behind_rtn_gives_the_node_orientations_and_parts(s
     described = {"name": "rtn", "licence": "", "train": [{"path": simulated.name}], "validate": [simulated.name]}
     described |= {"architecture": architecture | {"canonicalizer": "rtn", "backbone": "dgcnn"}}
     path = train(read_recipe(described | {"schedule": {"steps": 2, "batch": 32}}, ""), simulated.parent, tmp_path)
-    with Live(f"model:={path}") as node:
+    with Live(f"model:={path}", "scene:=false") as node:
         answer = node.ask(clouds.scan(clusters))
     assert "part_id" in read_cloud(answer["points"]).columns
     for detection, result in zip(answer["objects"].detections, Recognizer.load(path)(clusters), strict=True):

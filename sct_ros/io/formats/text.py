@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from sct_ros.io.cloud import check_count
+from sct_ros.io.cluster_ids import ID_FIELDS
 from sct_ros.io.formats import columns as naming
 from sct_ros.io.formats.text_layout import COMMENT, MISSING, PREAMBLE, Layout, find_layout, parse_number, split
-from sct_ros.io.scan import ID_FIELDS
 
 _Line = tuple[int, str]  # its number in the file, and its text
 

@@ -1,0 +1,17 @@
+"""The message types that are taken as input. To add one, write its decoder and list it in `INPUTS`."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from sct_ros.io import wire
+from sct_ros.io.cloud import Cloud, decode_cloud
+
+
+class Input(NamedTuple):
+    topic: str  # on which the node listens for it
+    message_type: str
+    decode: Callable[[bytes], Cloud]  # from the serialised message; raises `CloudError`
+
+
+# The node subscribes to each whose package is installed, and the commands look for each in a bag.
+INPUTS = (Input("clusters", wire.CLOUD, decode_cloud),)

@@ -1,4 +1,4 @@
-"""`sct eval`, `sct play` and `sct demo`."""
+"""`sct eval` and `sct play`."""
 
 import logging
 from argparse import Namespace
@@ -45,9 +45,3 @@ def play(arguments: Namespace) -> None:
     print(f"published {count} clouds")
     for warning in bag.warnings():
         _log.warning(warning)
-
-
-def demo(arguments: Namespace) -> None:
-    with needs("demo"):
-        from sct_ros.ros.demo import run
-    run(arguments.model, arguments.seed, arguments.picture)

@@ -131,10 +131,11 @@ def parser() -> argparse.ArgumentParser:
     command("gpu-check", "compare every back end with the CPU, time it, and write gpu-check.txt")
     command("doctor", "say what is installed, what is missing and how to get it")
 
-    sub = command("demo", "send a simulated street to the real node")
-    sub.add_argument("--model", default="lidar")
+    sub = command("demo", "send a simulated drive to the real node, and show what it tracks")
+    sub.add_argument("--model", default="", help="a shipped name or a bundle")
     sub.add_argument("--seed", type=whole, default=2)
-    sub.add_argument("--picture", type=Path, default=Path("demo.png"), metavar="PNG")
+    sub.add_argument("--scans", type=whole, default=30, help="at 10 Hz (default 30)")
+    sub.add_argument("--picture", type=Path, default=Path("demo.gif"), metavar="FILE", help="a .gif or .png to write")
     return top
 
 
@@ -182,7 +183,7 @@ def _command(name: str) -> Callable[[argparse.Namespace], int | None]:
 
             return doctor
         case "demo":
-            from sct_ros.cli.bags import demo
+            from sct_ros.cli.demo import demo
 
             return demo
         case "dataset":

@@ -1,55 +1,59 @@
-"""`sct demo`: a simulated street goes to the real node, in another process, and its answers are read back."""
+"""For `sct demo`: the real node in another process, and a client that sends it scans."""
 
+import importlib.util
 import os
 import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
-
-import numpy as np
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from functools import partial
 
 from sct_ros.errors import SctError
-from sct_ros.evaluation.pictures import from_above
-from sct_ros.evaluation.views import Box, View
-from sct_ros.geometry.clusters import Clusters
-from sct_ros.geometry.rotations import about_z, matrices
 from sct_ros.io import wire
-from sct_ros.io.cloud import decode_cloud, encode_cloud
-from sct_ros.io.markers import ARROW_OPACITY
+from sct_ros.io.cloud import decode_cloud
+from sct_ros.io.outputs import outputs
 from sct_ros.ros.context import message_class, ros_context
-from sct_ros.simulation.objects import Simulated, segmented_street
+from sct_ros.scene.pipeline import Pipeline
+from sct_ros.settings import PipelineSettings
 
+# The outputs that need no vision_msgs, which the ROS wheels lack.
+TOPICS = {"view": wire.CLOUD, "markers": wire.MARKERS, "velocities": wire.CLOUD}
+_PATIENCE = 120.0  # seconds for an answer, or for the node to start
 
-def run(model: str, seed: int, picture: Path) -> None:
-    os.environ |= {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_DOMAIN_ID": str(40 + os.getpid() % 50)}
-    if os.environ.get("ROS_DISTRO") == "humble":
-        os.environ["ROS_LOCALHOST_ONLY"] = "1"
-    with _node(model) as process, ros_context([]):
-        truth = segmented_street(seed, reach=28)
-        clusters = Clusters.pack([item.points for item in truth])
-        columns = dict(zip("xyz", clusters.xyz.astype(np.float32), strict=True))
-        columns["cluster_id"] = clusters.spread(np.arange(len(truth), dtype=np.uint32))
-        points, markers = _ask(process, encode_cloud(wire.header(time.time_ns(), "lidar"), columns))
-        classes = decode_cloud(points).column("class_id")
-        boxes = _boxes(wire.decode(markers, wire.MARKERS).markers, classes[clusters.starts])
-        _print(truth, boxes)
-        named = clusters.spread(np.isin(np.arange(len(truth)), list(boxes)))
-        shown = np.vstack([clusters.xyz, np.where(named, classes.astype(int), -1)]).T
-        picture.write_bytes(
-            from_above(
-                [View(f"A simulated street, as the {model} model sees it", shown.tolist(), list(boxes.values()))]
-            )
-        )
-        print(f"The picture is in {picture}")
+Ask = Callable[[bytes], dict[str, bytes]]  # from a serialised scan to the message on each of `TOPICS`
 
 
 @contextmanager
-def _node(model: str) -> Iterator["subprocess.Popen[bytes]"]:
-    command = [sys.executable, "-m", "sct_ros.ros.main", "--ros-args", "-p", f"model:={model}", "-p", "scene:=false"]
+def connect(model: str) -> Iterator[Ask]:
+    """The real node; or, where there is no rclpy, the node's own pipeline in this process."""
+    if importlib.util.find_spec("rclpy"):
+        with _node_process(model) as process, ros_context([]):
+            yield _Client(process).ask
+        return
+    print("There is no ROS here, so the node's pipeline runs in this process.")
+    settings = PipelineSettings(model=model)
+    encoders = {output.topic: output.encode for output in outputs(settings)}
+    with closing(Pipeline(settings)) as pipeline:
+
+        def ask(scan: bytes) -> dict[str, bytes]:
+            frame = pipeline.scene.process(pipeline.read(decode_cloud(scan)))
+            return {topic: encoders[topic](frame) for topic in TOPICS}
+
+        yield ask
+
+
+@contextmanager
+def _node_process(model: str) -> Iterator["subprocess.Popen[bytes]"]:
+    os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+    os.environ["ROS_DOMAIN_ID"] = str(40 + os.getpid() % 50)
+    if os.environ.get("ROS_DISTRO") == "humble":
+        os.environ["ROS_LOCALHOST_ONLY"] = "1"
+    # The node's advice on message packages and socket buffers is for a robot, and says nothing about the demo.
+    command = [sys.executable, "-m", "sct_ros.ros.main", "--ros-args", "--log-level", "error"]
+    if model:
+        command += ["-p", f"model:={model}"]
     with subprocess.Popen(command) as process:
         try:
             yield process
@@ -57,49 +61,39 @@ def _node(model: str) -> Iterator["subprocess.Popen[bytes]"]:
             process.send_signal(signal.SIGINT)
 
 
-def _ask(process: "subprocess.Popen[bytes]", scan: bytes) -> tuple[bytes, bytes]:
-    """The node's points and markers. The scan is sent again until discovery is done and both have come."""
-    import rclpy
+class _Client:
+    def __init__(self, process: "subprocess.Popen[bytes]") -> None:
+        import rclpy
 
-    node, answers = rclpy.create_node("sct_demo"), dict[str, bytes]()
-    publisher = node.create_publisher(message_class(wire.CLOUD), "clusters", 1)
-    for name, kind in (("points", wire.CLOUD), ("markers", wire.MARKERS)):
-        node.create_subscription(
-            message_class(kind), f"sct/{name}", lambda raw, name=name: answers.update({name: raw}), 1, raw=True
-        )
-    node.create_timer(0.5, lambda: publisher.publish(scan))
-    deadline = time.monotonic() + 60
-    while len(answers) < 2:
-        if process.poll() is not None or time.monotonic() > deadline:
-            raise SctError("the node did not answer. Run sct doctor.")
-        rclpy.spin_once(node, timeout_sec=0.2)
-    return answers["points"], answers["markers"]
+        self._process = process
+        self._node = rclpy.create_node("sct_demo")
+        self._spin = partial(rclpy.spin_once, self._node, timeout_sec=0.1)
+        self._answers: dict[str, bytes] = {}
+        self._publisher = self._node.create_publisher(message_class(wire.CLOUD), "clusters", 1)
+        for topic, message_type in TOPICS.items():
+            keep = partial(self._keep, topic)
+            self._node.create_subscription(message_class(message_type), f"sct/{topic}", keep, 10, raw=True)
+        self._wait(self._publisher.get_subscription_count)
 
+    def ask(self, scan: bytes) -> dict[str, bytes]:
+        """The node builds an output only once it has discovered its subscriber, so a scan may need sending again."""
+        for _ in range(10):
+            self._answers = {}
+            self._publisher.publish(scan)
+            if self._wait(lambda: self._answers, _PATIENCE / 10) and self._wait(self._has_all, _PATIENCE / 40):
+                return self._answers
+        raise SctError("the node did not answer. Run sct doctor.")
 
-def _boxes(markers: list[Any], classes: np.ndarray) -> dict[int, Box]:
-    """By cluster. Markers are read since they need no vision_msgs, which the ROS wheels lack."""
-    boxes = {}
-    for box, arrow, name in zip(markers[1::3], markers[2::3], markers[3::3], strict=True):
-        place, turn, size = box.pose.position, box.pose.orientation, box.scale
-        axes = (matrices((turn.x, turn.y, turn.z, turn.w)) * (size.x, size.y, size.z) / 2).T
-        trust = int(np.abs(np.subtract(ARROW_OPACITY, arrow.color.a)).argmin())
-        boxes[box.id] = Box(
-            name.text.rpartition(" ")[0], int(classes[box.id]), [place.x, place.y, place.z], axes.tolist(), trust
-        )
-    return boxes
+    def _keep(self, topic: str, raw: bytes) -> None:
+        self._answers[topic] = raw
 
+    def _has_all(self) -> bool:
+        return len(self._answers) == len(TOPICS)
 
-def _print(truth: list[Simulated], boxes: dict[int, Box]) -> None:
-    print(f"\n{'cluster':>7} {'points':>7}  {'truth':<11} {'found':<11} heading error")
-    right = 0
-    for index, item in enumerate(truth):
-        box = boxes.get(index)
-        found, error = box.label if box else "background", ""
-        right += found == item.label
-        if box and item.label != "background":
-            ahead = np.array(box.axes[0]) / np.linalg.norm(box.axes[0])
-            degrees = np.degrees(np.arccos(np.clip(ahead @ about_z(item.box[6])[:, 0], -1, 1)))
-            error = f"{degrees:5.1f}°" + ("  (not trusted)", "  (front or back in doubt)", "")[box.trust]
-        if box or item.label != "background":
-            print(f"{index:>7} {len(item.points):>7}  {item.label:<11} {found:<11} {error}")
-    print(f"\n{right} of {len(truth)} clusters are named rightly; those not listed are background.")
+    def _wait(self, condition: Callable[[], object], seconds: float = _PATIENCE) -> bool:
+        deadline = time.monotonic() + seconds
+        while not condition() and time.monotonic() < deadline:
+            if self._process.poll() is not None:
+                raise SctError("the node has ended. Run sct doctor.")
+            self._spin()
+        return bool(condition())

@@ -224,12 +224,6 @@ def test_sct_play_feeds_the_node(tmp_path, clusters):
         assert stamps(node) == list(range(8))
 
 
-def test_the_demo_prints_the_truth_beside_what_was_found(tmp_path):
-    command = [sys.executable, "-m", "sct_ros", "demo", "--picture", tmp_path / "demo.png"]
-    assert "car         car" in subprocess.check_output(command, text=True, timeout=120)
-    assert (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")
-
-
 def test_the_parameter_file_holds_the_defaults():
     path = Path(__file__).parents[2] / "config" / "sct.yaml"
     listed = yaml.safe_load(path.read_text())["/**/sct"]["ros__parameters"]

@@ -2,14 +2,17 @@
 
 import numpy as np
 
+from sct_ros.geometry.cat import MIN_POINTS
 from sct_ros.scene.clustering import columns, components, extremes, neighbours
 
 # These lengths are in sensor heights, since a vehicle is about as large as its sensor is high.
 _ROOF = 0.6  # from the sensor to the side of a roof
 _BONNET = 1.7  # from the sensor to the end of a bonnet
+_BONNET_WIDTH = 0.5  # more than a child, of whom the sensor may see only the head and shoulders
+_MIRROR = 1.15  # from the sensor to a wing mirror
 _CLEARANCE = 0.35  # above the ground, under which a sensor cannot see its own vehicle
 _BELTLINE = 0.78  # above the ground, under which a bonnet and mirrors lie
-_THICKNESS = 0.2  # of a mirror, or of the visible part of a bonnet
+_THICKNESS = 0.2  # of the visible part of a bonnet; a mirror has half
 
 _CAR = (1.4, 2.2)  # metres: the height of a sensor on a car; a lower one is on a robot, a higher one on a mast
 _GAP = 0.25  # metres that part the body from a neighbour
@@ -40,6 +43,15 @@ def own_body(xy: np.ndarray, height: np.ndarray, distance: np.ndarray, sensor_he
     hovering = (lowest > _CLEARANCE * scale) & (farthest < reach)
     fitting = farthest < _ROOF * scale
     roof = (highest < sensor_height) & (nearest < _ROOF * scale)
-    bonnet = (highest < _BELTLINE * scale) & (highest - lowest < _THICKNESS * scale)
-    body[near] = (hovering & (fitting | roof | bonnet))[group]
+    low = (highest < _BELTLINE * scale) & (highest - lowest < _THICKNESS * scale)
+    bonnet = low & (_width(xy[:, near], group) > _BONNET_WIDTH * scale)
+    mirror = low & (farthest < _MIRROR * scale) & (highest - lowest < _THICKNESS / 2 * scale)
+    glint = np.bincount(group) < MIN_POINTS  # a real thing this near has more points
+    body[near] = (hovering & (fitting | roof | bonnet | mirror | glint))[group]
     return body
+
+
+def _width(xy: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """The diagonal of each group's bounds, seen from above."""
+    (left, right), (back, front) = (extremes(axis, group, group.max() + 1) for axis in xy)
+    return np.hypot(right - left, front - back)

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sct_ros.geometry.rotations import cross, unit
+from sct_ros.geometry.rotations import cross, level_frame, unit
+from sct_ros.scene.clustering import extremes
 
 MAX_RANGE = 300.0  # metres from the middle of a scan; points beyond are left out
 
@@ -16,7 +17,7 @@ _BAND = 0.12  # metres from a plane within which a point lies on it
 _CLEAR = 0.4  # metres from a plane beyond which a point is plainly above or below it
 _MIN_SUPPORT = 30  # sampled points on a plane
 _MIN_WIDTH = 0.3  # metres: their standard deviation across the plane, in its narrower direction
-_TRIALS = 600  # random triples of points
+_TRIALS = 400  # random triples of points
 _RIVALS = 6  # distinct planes that are compared in full
 _MAX_TILT = np.radians(20)  # between the ground and a direction that is given as near it
 
@@ -146,12 +147,39 @@ def _refine(points: np.ndarray, plane: Plane) -> Plane | None:
 
 
 def _likeness(sample: Sample, plane: Plane) -> float:
-    """How much a plane is like ground: large, wide both ways, with the scene low above it and little below."""
+    """How much a plane is like ground, rather than a wall or a ceiling, as a weighted sum of logarithms."""
     heights = plane.height(sample.points)
-    inliers = sample.points[np.abs(heights) < _BAND]
-    width = np.sqrt(np.linalg.eigvalsh(np.cov(inliers.T))[1])
-    below = np.mean(heights < -_CLEAR)
-    above = np.mean(heights > _CLEAR)
-    depth = np.quantile(np.abs(heights), 0.9)
-    one_sided = np.sqrt((above + 0.02) / (below + 0.02))
-    return float(len(inliers) * width * one_sided / (depth + 1))
+    weights = _nearness(sample.points)
+    on_plane = np.abs(heights) < _BAND
+    area = weights @ on_plane
+    width = np.sqrt(np.linalg.eigvalsh(np.cov(sample.points[on_plane].T))[1])
+    depth = np.quantile(np.abs(heights), 0.9)  # a street is wider than it is high
+    above = weights @ (heights > _CLEAR)
+    below = weights @ (heights < -_CLEAR)
+    return float(
+        np.log(area)
+        + 0.5 * np.log(width)
+        - np.log(depth + 1)
+        + 0.3 * np.log(above + 0.02)
+        - 1.3 * np.log(below + 0.02)
+        + 1.2 * np.log(_standing_share(sample.points, plane))
+        + _frame_prior(sample, plane)
+    )
+
+
+def _standing_share(points: np.ndarray, plane: Plane) -> float:
+    """Of the places with something over the plane, the share where it is of the height of furniture, people or cars."""
+    level = (points - plane.point) @ level_frame(plane.normal)
+    level = level[level[:, 2] > 2 * _BAND]
+    places, place = np.unique(np.floor(level[:, :2] / 0.5) @ [1000, 1], return_inverse=True)
+    bottom, top = extremes(level[:, 2], place, len(places))
+    return (np.count_nonzero((bottom < 1) & (top < 2.1)) + 3) / (len(places) + 6)
+
+
+def _frame_prior(sample: Sample, plane: Plane) -> float:
+    """What the cloud's frame suggests. It settles a bare room, whose floor, walls and ceiling are much alike."""
+    prior = float(plane.normal[2] > np.cos(_MAX_TILT))  # most frames have z up
+    if np.linalg.norm(sample.middle) < _REACH:  # the origin is a sensor or a vehicle's base: on the ground, or near it
+        origin_height = float(plane.height(-sample.middle))
+        prior -= 3 if origin_height < -_CLEAR else np.log(1 + max(origin_height, 0))
+    return prior

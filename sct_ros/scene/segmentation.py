@@ -62,6 +62,8 @@ class Segmenter:
             sensor[2] = self._sensor_height
         height = xyz[2] if plane is None else height_above_ground(xyz)
         ground = height < float(np.clip(sensor[2] / 5, _GROUND_BAND / 2, _GROUND_BAND))
+        if plane is None and self._sensor_height is None:
+            ground[:] = False
         ids, body = self._cut(xyz, height, ground, sensor)
         return Segmentation(
             ids=_for_all(ids, usable, -1),
@@ -77,7 +79,7 @@ class Segmenter:
             return level_frame(plane.normal), sample.middle + plane.height(np.zeros(3)) * -plane.normal
         if self._sensor_height is not None:
             return level_frame(up), sample.middle - (sample.middle @ up + self._sensor_height) * up
-        # With no ground in view, it lies somewhere under the lowest point, and no point is taken for it.
+        # With no ground in view, it lies somewhere under the lowest point.
         lowest = (sample.points @ up).min(initial=0)
         return level_frame(up), sample.middle + (lowest - 2 * _GROUND_BAND) * up
 

@@ -51,18 +51,20 @@ def locate_sensor(xyz: np.ndarray, origin: np.ndarray) -> np.ndarray:
     """
     nearby = np.linalg.norm(origin) < _NEARBY
     plausible = nearby and origin[2] > _LOWEST
+    needed = 3 * _AGREEMENT if plausible else _AGREEMENT
     rays = _jumps(xyz, 1)
     if len(rays.points) >= _MIN_RAYS:
         if plausible and rays.agreement(origin) > _AGREEMENT:
             return origin
-        place = _meeting_point(rays)
+        place = _meeting_point(rays, needed)
         if place is not None and place[2] > _LOWEST:
             return origin if plausible and np.linalg.norm(place - origin) < 2 * _MISS else place
         level = rays.from_above()
-        if not (plausible and level.agreement(origin[:2]) > _AGREEMENT / 2):
-            place = _meeting_point(level)
-            if place is not None and (not plausible or level.agreement(place) > 3 * _AGREEMENT):
-                return np.append(place, _height_over(xyz, place))
+        if plausible and level.agreement(origin[:2]) > _AGREEMENT / 2:
+            return origin
+        place = _meeting_point(level, needed)
+        if place is not None:
+            return np.append(place, _height_over(xyz, place))
     if plausible:
         return origin
     return np.append(origin[:2] if nearby else np.zeros(2), _USUAL_HEIGHT)
@@ -81,8 +83,8 @@ def _jumps(xyz: np.ndarray, stride: int) -> _Rays:
     return _Rays(points[:, jumps].T.astype(np.float64), steps / np.linalg.norm(steps, axis=1, keepdims=True))
 
 
-def _meeting_point(rays: _Rays) -> np.ndarray | None:
-    """Where many of the rays meet, or None: the best crossing of two, refined by least squares."""
+def _meeting_point(rays: _Rays, share: float) -> np.ndarray | None:
+    """Where at least `share` of the rays meet, or None: the best crossing of two, refined by least squares."""
     identity = np.eye(rays.points.shape[1])
     across = identity - rays.directions[:, :, None] * rays.directions[:, None, :]  # projects onto a ray's normal space
     across += 1e-6 * identity  # parallel rays meet nowhere
@@ -90,7 +92,7 @@ def _meeting_point(rays: _Rays) -> np.ndarray | None:
     crossings = np.linalg.solve(across[:-1:2] + across[1::2], offsets[:-1:2] + offsets[1::2])[:, :, 0]
     place = crossings[rays.agreement(crossings).argmax()]
     for _ in range(2):
-        if rays.agreement(place) < _AGREEMENT:
+        if rays.agreement(place) < share:
             return None
         through = rays.misses(place) < _MISS
         place = np.linalg.solve(across[through].sum(axis=0), offsets[through].sum(axis=0))[:, 0]

@@ -51,18 +51,18 @@ def locate_sensor(xyz: np.ndarray, origin: np.ndarray) -> np.ndarray:
     """
     nearby = np.linalg.norm(origin) < _NEARBY
     plausible = nearby and origin[2] > _LOWEST
-    needed = 3 * _AGREEMENT if plausible else _AGREEMENT
     rays = _jumps(xyz, 1)
     if len(rays.points) >= _MIN_RAYS:
-        if plausible and rays.agreement(origin) > _AGREEMENT:
+        at_origin = float(rays.agreement(origin)) if plausible else 0
+        if at_origin > _AGREEMENT:
             return origin
-        place = _meeting_point(rays, needed)
+        place = _meeting_point(rays, max(_AGREEMENT, 5 * at_origin))
         if place is not None and place[2] > _LOWEST:
             return origin if plausible and np.linalg.norm(place - origin) < 2 * _MISS else place
         level = rays.from_above()
         if plausible and level.agreement(origin[:2]) > _AGREEMENT / 2:
             return origin
-        place = _meeting_point(level, needed)
+        place = _meeting_point(level, 3 * _AGREEMENT if plausible else _AGREEMENT)
         if place is not None:
             return np.append(place, _height_over(xyz, place))
     if plausible:

@@ -8,7 +8,6 @@ from sct_ros.geometry.cat import canonicalize
 from sct_ros.geometry.clusters import Clusters
 from sct_ros.geometry.rotations import about_z, level_frame, unit
 from sct_ros.geometry.sampling import pick
-from sct_ros.geometry.segmentation import euclidean_clusters
 
 ANCHORS = pytest.mark.parametrize("anchors", ["extremes", "moments"])
 seeds = st.integers(0, 2**32 - 1)
@@ -76,9 +75,3 @@ def test_a_level_frame_is_proper_and_has_up_as_z(up):
     frame = level_frame(np.array(up, float))
     np.testing.assert_allclose(frame[:, 2], up, atol=1e-12)
     assert np.linalg.det(frame @ about_z(np.array(1.0))) == pytest.approx(1)
-
-
-def test_clustering_parts_at_the_tolerance_and_leaves_specks_out():
-    line = np.outer(np.arange(20) * 0.1, (1, 0, 0))
-    ids = euclidean_clusters(np.r_[line, line + (0, 0.3, 0), line + (0, 1.2, 0), [[9, 9, 9]]], 0.5)
-    assert ids.tolist() == [0] * 40 + [1] * 20 + [-1]

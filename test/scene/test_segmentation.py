@@ -4,9 +4,9 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from beside import read_drive
 from scipy.spatial.transform import Rotation
 
-from beside import read_drive
 from sct_ros.scene.ground import find_up
 from sct_ros.scene.segmentation import Segmenter
 from sct_ros.simulation import lidar, places

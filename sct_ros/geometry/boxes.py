@@ -50,10 +50,13 @@ class Box(NamedTuple):
     def contains(self, points: np.ndarray, margin: float | np.ndarray = 0.0) -> np.ndarray:
         """Whether each of the (n, 3) points lies in each box, as (..., n).
 
-        `margin` grows the boxes on every side: metres, or (3,) metres along their own axes.
+        `margin` grows the boxes on every side: metres, or (..., 3) metres along their own axes.
         """
-        reach = self.size[..., None, :] / 2 + margin
-        return np.asarray((np.abs(self.local(points)) <= reach).all(-1))
+        # With the coordinates in rows, as here, numpy is several times faster on many points than with them last.
+        offsets = np.swapaxes(points, -1, -2) - self.center[..., :, None]
+        local = np.swapaxes(self.rotation, -1, -2) @ offsets  # (..., 3, n)
+        reach = (self.size / 2 + margin)[..., :, None]
+        return np.asarray((np.abs(local) <= reach).all(-2))
 
     def corners(self) -> np.ndarray:
         """(..., 8, 3)."""

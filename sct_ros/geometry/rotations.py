@@ -1,5 +1,6 @@
 """Batches of rotations and directions."""
 
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -53,7 +54,12 @@ def frame_with_up(forward: np.ndarray, up: np.ndarray) -> np.ndarray:
 
 def level_frame(up: np.ndarray) -> np.ndarray:
     """A proper rotation whose z is `up`: the identity for (0, 0, 1)."""
-    return frame_with_up(np.array([[1.0, 0, 0]]), up[None])[0]
+    return _level_frame(*up.tolist()).copy()
+
+
+@lru_cache(maxsize=16)  # a scan asks for the same one many times
+def _level_frame(*up: float) -> np.ndarray:
+    return frame_with_up(np.array([[1.0, 0, 0]]), np.array([up]))[0]
 
 
 def about_z(angles: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sct_ros.geometry.cat import FULL_COUNT
 from sct_ros.geometry.clusters import Clusters
 from sct_ros.geometry.viewpoint import Viewpoint
 from sct_ros.results import Results
@@ -11,6 +12,8 @@ from sct_ros.scene.levelling import MIN_OVERTURNED_POINTS, is_overturned, levell
 from sct_ros.scene.overlap import ClusterIndex
 from sct_ros.scene.up import UpEstimate, Votes, elect, flat_axis
 from sct_ros.settings import PipelineSettings
+
+_LONGEST_OVERTURNED = 20.0  # metres
 
 
 class Models:
@@ -38,8 +41,9 @@ class Models:
         if not self.any_pose:
             return None, None if axis is None else elect(self._votes_on_axis(clusters, axis), axis)
         if self.upright and up_is_known:
-            rows = np.flatnonzero(clusters.counts >= MIN_OVERTURNED_POINTS)
-            some = self.any_pose.recognize(clusters.take(rows))
+            possible_size = (index.high - index.low).max(1) < _LONGEST_OVERTURNED
+            rows = np.flatnonzero(possible_size & (clusters.counts >= MIN_OVERTURNED_POINTS))
+            some = self.any_pose.recognize(index.thinned(rows, FULL_COUNT))
             results = Results.blank(some.labels, len(clusters)).with_rows(rows, some)
         else:
             results = self.any_pose.recognize(clusters)

@@ -16,7 +16,12 @@ def holds_centres(boxes: Box, centres: np.ndarray) -> np.ndarray:
     """(boxes, centres): whether another object with each of the (n, 3) centres would lie inside a box's object."""
     margin = -np.minimum(_INTERIOR, boxes.size / 10)
     margin[:, 2] = 0.5  # heights are poorly known, and no road user stands on another
-    return boxes.contains(centres, margin[:, None])
+    return boxes.contains(centres, margin)
+
+
+def _spread_evenly(count: int) -> np.ndarray:
+    """Fractions between 0 and 1. Steps of the golden ratio never fall in with the pattern of a sensor's beams."""
+    return (np.arange(count) * 0.618034 + 0.03) % 1
 
 
 class ClusterIndex:
@@ -26,10 +31,18 @@ class ClusterIndex:
         self.clusters = clusters
         self.low, self.high = clusters.bounds()  # (clusters, 3) each
         self.centroids = clusters.mean(clusters.xyz).T  # (clusters, 3)
-        # The golden ratio spreads a sample evenly without falling into step with a sensor's beams.
-        fractions = (np.arange(_SAMPLE) * 0.618034 + 0.03) % 1
-        index = clusters.starts[:, None] + (clusters.counts[:, None] * fractions).astype(np.intp)
+        index = clusters.starts[:, None] + (clusters.counts[:, None] * _spread_evenly(_SAMPLE)).astype(np.intp)
         self.samples = clusters.xyz.T[index]  # (clusters, _SAMPLE, 3)
+
+    def thinned(self, rows: np.ndarray, most: int) -> Clusters:
+        """The clusters `rows`, with up to `most` points each."""
+        counts = self.clusters.counts[rows]
+        kept = Clusters(np.empty((3, 0)), np.minimum(counts, most))
+        place = np.arange(kept.counts.sum()) - kept.spread(kept.starts)  # within its cluster
+        # Each point stands for a run of them. Its place in that run varies, so that no beam is favoured.
+        run = kept.spread(counts / kept.counts)
+        place = ((place + _spread_evenly(most)[place]) * run).astype(np.intp)
+        return Clusters(self.clusters.xyz.take(place + kept.spread(self.clusters.starts[rows]), axis=1), kept.counts)
 
     def covered(self, boxes: Box) -> np.ndarray:
         """(boxes, clusters): whether most of a cluster lies in a box, or just outside it."""
@@ -47,9 +60,9 @@ class ClusterIndex:
         for row, touching in enumerate(self._touching(boxes)):
             rows = np.flatnonzero(touching)
             near = self.clusters.take(rows)
-            inside = near.keep(boxes.take(row).contains(near.xyz.T))
-            crops.append(Clusters(inside.xyz, inside.counts.sum(keepdims=True)))
-            sources.append(rows[inside.counts > 0])
+            inside = np.flatnonzero(boxes.take(row).contains(near.xyz.T))
+            crops.append(Clusters(near.xyz.take(inside, axis=1), np.array([len(inside)])))
+            sources.append(rows[np.diff(np.searchsorted(inside, near.starts), append=len(inside)) > 0])
         return Clusters.join(crops), sources
 
     def _touching(self, boxes: Box) -> np.ndarray:

@@ -38,7 +38,8 @@ def relabelled(results: Results, index: ClusterIndex, tracks: Tracks, architectu
 def _owners(results: Results, index: ClusterIndex, tracks: Tracks) -> np.ndarray:
     """(clusters,): the object's row, or -1. A wall from which a person's points were taken stays a wall."""
     owner = np.full(len(results), -1)
-    belongs = results.is_road_user | index.covered(tracks.results.boxes)
+    boxes = tracks.results.boxes
+    belongs = index.covered(boxes) | (results.is_road_user & boxes.contains(results.center, margin=0.5))
     for row, cluster_rows in enumerate(tracks.cluster_rows):
         owner[cluster_rows[belongs[row, cluster_rows]]] = row
     return owner

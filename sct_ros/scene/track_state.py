@@ -22,6 +22,8 @@ NO_TRACK = -1  # the id of an object that has not been published yet
 _ACCELERATION = 1.0  # m²/s³: the density of random accelerations
 _RELATIVE_ACCELERATION = 4.0  # the same where the sensor's own accelerations add to them
 _CENTER_SIGMA_FLOOR = 0.05  # metres
+_HEADING_SIGMA_FLOOR = 0.02  # radians
+_COURSE = 0.5
 _OUTLIER_SIGMAS = 2.0  # a sighting that is farther than this from where it was expected counts for less
 _CLIMB_DAMPING = 0.3  # the share of a vertical velocity that each sighting takes away, since most of it is noise
 _MOVING_SIGMAS = 2.5  # standard deviations of speed from which an object counts as moving
@@ -271,7 +273,7 @@ def _with_heading(state: TrackState, seen: Detections, moving: np.ndarray) -> Tr
     last_forward = state.rotation[:, :, 0]
     seen_forward = seen.results.rotation[:, :, 0]
     course = unit(state.velocity) * moving[:, None]
-    course_sigma = 0.1 + 1 / np.maximum(state.speed_sigmas, 1)
+    course_sigma = _HEADING_SIGMA_FLOOR + _COURSE / np.maximum(state.speed_sigmas, 1)
     axis_sum = state.axis_sum + _axis_term(seen_forward, seen.results.heading_sigma) + _axis_term(course, course_sigma)
     _, axes = np.linalg.eigh(axis_sum)
     alignment = (axes[:, :, 2] * last_forward).sum(1)
@@ -299,7 +301,7 @@ def _center_variance(seen: Detections) -> np.ndarray:
 
 
 def _axis_term(forward: np.ndarray, sigma: np.ndarray) -> np.ndarray:
-    return forward[:, :, None] * forward[:, None] / (sigma**2 + 1e-4)[:, None, None]
+    return forward[:, :, None] * forward[:, None] / (sigma**2 + _HEADING_SIGMA_FLOOR**2)[:, None, None]
 
 
 def _front_term(seen: Detections) -> np.ndarray:

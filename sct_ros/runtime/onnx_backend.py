@@ -96,7 +96,7 @@ def _refuse_aborting_release() -> None:
     if installed and installed.version.startswith(_ABORTING_RELEASES):
         raise BackendError(
             f"ONNX Runtime {installed.version} aborts on Arm while some cores are offline, as in this power mode. "
-            "Install 1.18, or 1.27 or later: pip install -r requirements.txt in the sct_ros checkout"
+            "Install 1.18.1, or 1.27 or later: pip install -r requirements.txt in the sct_ros checkout"
         )
 
 

@@ -11,7 +11,7 @@ from sct_ros.datasets.labels import cluster_labels
 from sct_ros.datasets.objects import ObjectSet, Row
 from sct_ros.errors import CloudError, FileError, suggest
 from sct_ros.geometry.cat import MIN_POINTS
-from sct_ros.geometry.compactness import is_scattered, surrounds_the_sensor
+from sct_ros.geometry.compactness import is_whole_scan
 from sct_ros.geometry.rotations import level_frame
 from sct_ros.io.bags import Bag
 from sct_ros.io.files import READERS, read_points
@@ -106,7 +106,7 @@ def _read_object(path: Path, columns: Sequence[str]) -> np.ndarray:
         scan = read_scan(read_points(path, columns), PipelineSettings())
     except CloudError as error:
         raise FileError(f"{path}: {error}") from error
-    if is_scattered(scan.points.T) or surrounds_the_sensor(scan.points.T):
+    if is_whole_scan(scan.points.T):
         raise FileError(f"{path} holds a whole scan. Each file must hold the points of one object.")
     return scan.points
 

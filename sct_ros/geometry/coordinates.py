@@ -84,20 +84,20 @@ def check_thickness(xyz: np.ndarray) -> None:
 
 def check_clusters(clusters: Clusters) -> None:
     """The same for separate clusters. Most must be at fault, so one odd cluster is still judged."""
-    valid = valid_points(clusters.xyz)
-    clusters = clusters if valid is None else clusters.keep(valid)
     rows = np.flatnonzero(clusters.counts >= MIN_POINTS)
-    if not len(rows):
-        return
     rows = rows[sample_index(len(rows), 15)]
     index = clusters.starts[rows, None] + clusters.counts[rows, None] * np.arange(MIN_POINTS) // MIN_POINTS
     sample = clusters.xyz[:, index]  # (3, rows, MIN_POINTS)
+    if valid_points(sample.reshape(3, -1)) is not None:
+        check_clusters(_only_valid(clusters))
+        return
+    if not len(rows):
+        return
     _check_precision(sample.reshape(3, -1))
-    spans = np.ptp(sample, axis=2).max(0)
-    if np.mean(spans > PLAIN_SPAN) <= 0.5:
+    if np.mean(np.ptp(sample, axis=2).max(0) > PLAIN_SPAN) <= 0.5:
         return
     errors = []
-    for points in clusters.take(rows).split():
+    for points in _only_valid(clusters.take(rows)).split():
         try:
             check_scan(points.T)
             check_thickness(points.T)
@@ -116,6 +116,11 @@ def sample_index(count: int, size: int) -> np.ndarray:
 def _sample_places(size: int) -> np.ndarray:
     """One place in each of `size` equal parts of the interval from 0 to 1."""
     return (np.arange(size) + np.random.default_rng(0).random(size)) / size
+
+
+def _only_valid(clusters: Clusters) -> Clusters:
+    valid = valid_points(clusters.xyz)
+    return clusters if valid is None else clusters.keep(valid)
 
 
 def _check_precision(sample: np.ndarray) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from sct_ros.geometry.compactness import OBJECT_SPAN, are_interleaved, count_pieces, is_scattered, span
+from sct_ros.geometry.compactness import OBJECT_SPAN, are_interleaved, count_pieces, is_scattered, is_whole_scan, span, stands_on_a_floor
 from sct_ros.geometry.coordinates import PLAIN_SPAN, sample_index
 from sct_ros.scan import MAX_CLUSTERS, Grouping
 
@@ -29,7 +29,7 @@ def find_ids(
 
     A field of one value counts only if it has a usual name, the points are one object, and no other field cuts them.
     """
-    cloud_span = span(xyz)
+    cloud_span = span(xyz[:, sample_index(xyz.shape[1], 512)])
     constant = None
     for name, values in _candidates(fields, cloud_span):
         plain = name in PLAIN_ID_FIELDS
@@ -37,7 +37,7 @@ def find_ids(
             unassigned = not values[0] >= 0 or values[0] in ignored
             if plain and (unassigned or not is_scattered(xyz)):
                 return name, values
-            if not constant and name in ID_FIELDS and not unassigned and not is_scattered(xyz):
+            if not constant and name in ID_FIELDS and not unassigned and not (is_whole_scan(xyz) or stands_on_a_floor(xyz)):
                 constant = name, values
         elif _makes_clusters(xyz, values, ignored, cloud_span, plain):
             return name, values
@@ -72,7 +72,7 @@ def _makes_clusters(
     distinct = len(np.unique(values))
     if distinct > min(len(values) / 3, MAX_CLUSTERS):  # a number for each point, or a measurement
         return plain
-    if not plain and cloud_span <= PLAIN_SPAN and are_interleaved(xyz, values):
+    if not plain and are_interleaved(xyz, values):
         return False
 
     compact = split = scattered = 0

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from sct_ros.errors import CloudError
+from sct_ros.geometry.compactness import is_one_piece
 from sct_ros.io.bursts import PAUSE, Burst
 from sct_ros.io.cloud import Cloud
 from sct_ros.io.locator import Locator
@@ -16,6 +17,7 @@ from sct_ros.scan import MAX_POINTS, Scan
 from sct_ros.settings import PipelineSettings
 
 _MOST_WAITING_POINTS = 2 * MAX_POINTS  # with more, no scan waits for TF
+_SLOWEST_SCAN = 500_000_000  # nanoseconds from one burst to the next
 _MOST_BURSTS = 16  # frames whose bursts are open at one time
 
 
@@ -29,6 +31,7 @@ class Intake:
         self._waiting: deque[Scan] = deque()
         self._waiting_points = 0
         self._bursts: dict[str, Burst] = {}  # by frame id
+        self._last_cluster: Scan | None = None  # the last one-cluster message
 
     @property
     def uses_transforms(self) -> bool:
@@ -46,6 +49,10 @@ class Intake:
     def add_cloud(self, cloud: Cloud, now: int) -> None:
         """Raises `CloudError` for a cloud that must be refused."""
         scan = read_scan(cloud, self._settings, now, needs_metres=self._needs_metres)
+        if self._is_a_cluster_with_ground(scan):
+            scan = replace(scan, whole=False)
+        if not scan.whole:
+            self._last_cluster = scan
         self._waiting.append(scan)
         self._waiting_points += len(scan.points)
 
@@ -67,6 +74,14 @@ class Intake:
                 yield from self._end_burst(next(iter(self._bursts)))
         for frame_id in [frame_id for frame_id, burst in self._bursts.items() if now - burst.last_arrival > PAUSE]:
             yield from self._end_burst(frame_id)
+
+    def _is_a_cluster_with_ground(self, scan: Scan) -> bool:
+        """A cluster that a segmenter left much ground in looks like a raw scan, but comes among other clusters."""
+        last = self._last_cluster
+        if not last or not scan.whole or scan.ids is not None or self._settings.segment:
+            return False
+        among_clusters = last.frame_id == scan.frame_id and abs(scan.arrival - last.arrival) < _SLOWEST_SCAN
+        return among_clusters and is_one_piece(scan.points.T)
 
     def _start(self, scan: Scan) -> Scan | CloudError:
         """A whole scan, or the first message of a burst."""

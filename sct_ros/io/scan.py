@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from sct_ros.errors import CloudError, suggest
-from sct_ros.geometry.compactness import is_scattered, span, surrounds_the_sensor
+from sct_ros.geometry.compactness import is_whole_scan, span, stands_on_a_floor
 from sct_ros.geometry.coordinates import check_scan, check_thickness, valid_points
 from sct_ros.io import wire
 from sct_ros.io.cloud import Cloud
@@ -104,7 +104,7 @@ def _cluster_ids(
 
 
 def _check_not_too_small(xyz: np.ndarray, ids: np.ndarray) -> None:
-    if 0 < span(xyz) < MIN_SPAN and (count := len(np.unique(ids))) >= 10:
+    if span(xyz[:, ::100]) < MIN_SPAN and 0 < span(xyz) < MIN_SPAN and (count := len(np.unique(ids))) >= 10:
         raise CloudError(f"{count} clusters lie within {span(xyz):.2g} of each other: coordinates must be in metres")
 
 
@@ -112,4 +112,4 @@ def _is_raw(xyz: np.ndarray, cloud: Cloud) -> bool:
     """Whether a cloud without ids is a sensor's whole scan, rather than one cluster of it."""
     if cloud.organised or (xyz.shape[1] > _RAW_POINTS and span(xyz) > _RAW_SPAN):
         return True
-    return is_scattered(xyz) or surrounds_the_sensor(xyz)
+    return is_whole_scan(xyz) or stands_on_a_floor(xyz)

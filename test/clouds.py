@@ -2,6 +2,7 @@
 
 import numpy as np
 from rosbags.rosbag2 import StoragePlugin, Writer
+from scipy.spatial.transform import Rotation
 
 from sct_ros.io import wire
 
@@ -60,17 +61,22 @@ def lone(points, **how):
     return message(points, layout=(XYZ, 12), **how)
 
 
-def transform(parent, child, quaternion, stamp=0):
+def transform(parent, child, quaternion, stamp=0, translation=(0, 0, 2)):
     pose = wire.kind("geometry_msgs/Transform")(
-        wire.kind("geometry_msgs/Vector3")(0, 0, 2), wire.kind("geometry_msgs/Quaternion")(*quaternion)
+        wire.kind("geometry_msgs/Vector3")(*translation), wire.kind("geometry_msgs/Quaternion")(*quaternion)
     )
     return wire.kind("tf2_msgs/TFMessage")(
         [wire.kind("geometry_msgs/TransformStamped")(wire.header(stamp, parent), child, pose)]
     )
 
 
-def write_bag(path, entries, storage=StoragePlugin.MCAP, compression=None):
-    """`entries` are (topic, message) pairs, recorded a twentieth of a second apart."""
+def pose_transform(parent, child, pose, stamp=0):
+    """The same from a 4x4 matrix."""
+    return transform(parent, child, Rotation.from_matrix(pose[:3, :3]).as_quat(), stamp, pose[:3, 3])
+
+
+def write_bag(path, entries, storage=StoragePlugin.MCAP, compression=None, times=None):
+    """`entries` are (topic, message) pairs, recorded at `times` in nanoseconds, or a twentieth of a second apart."""
     writer, connections = Writer(path, version=8, storage_plugin=storage), {}
     if compression:
         writer.set_compression(*compression)
@@ -78,5 +84,5 @@ def write_bag(path, entries, storage=StoragePlugin.MCAP, compression=None):
         for index, (topic, entry) in enumerate(entries):
             if topic not in connections:
                 connections[topic] = writer.add_connection(topic, entry.__msgtype__, typestore=wire.ros2())
-            writer.write(connections[topic], index * 50_000_000, wire.encode(entry))
+            writer.write(connections[topic], times[index] if times else index * 50_000_000, wire.encode(entry))
     return path

@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from contextlib import contextmanager
 
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
@@ -23,6 +24,14 @@ from sct_ros.settings import NodeSettings
 
 OUTPUTS = {output.topic: output.message_type for output in outputs(NodeSettings())}
 FOR_EACH_INPUT = ("objects", "points", "markers")
+SUBSCRIBER = """
+import sys, rclpy
+from sensor_msgs.msg import PointCloud2
+rclpy.init(args=[])
+node = rclpy.create_node("other")
+node.create_subscription(PointCloud2, sys.argv[1], lambda _: None, 10, raw=True)
+rclpy.spin(node)
+"""
 _numbers = itertools.count(1)
 
 
@@ -77,6 +86,18 @@ class Live:
         return self.node.create_publisher(
             message_class(wire.CLOUD), "clusters", QoSProfile(depth=2000, reliability=policy)
         )
+
+    @contextmanager
+    def other_subscriber(self, name):
+        """Another process that subscribes to an output of clouds."""
+        topic = f"{self.namespace}/sct/{name}"
+        with subprocess.Popen([sys.executable, "-c", SUBSCRIBER, topic]) as process:
+            try:
+                self.until(lambda: self.node.count_subscribers(topic))
+                self.pause(1)
+                yield process
+            finally:
+                process.kill()
 
     @property
     def log(self):

@@ -44,15 +44,20 @@ def first_occurrences(clusters: Clusters, order: np.ndarray) -> np.ndarray | Non
     if not len(repeats):
         return None
     rows = np.searchsorted(clusters.starts, repeats, side="right") - 1
-    in_same_cluster = repeats != clusters.starts[rows]
-    counts = np.bincount(rows[in_same_cluster], minlength=len(clusters))
-    many = counts > np.maximum(REPEATED_SHARE * clusters.counts, 1)
-    if not many.any():
+    counts = np.bincount(rows[repeats != clusters.starts[rows]], minlength=len(clusters))
+    many = np.flatnonzero(counts > np.maximum(REPEATED_SHARE * clusters.counts, 1))
+    if not len(many):
         return None
-    place = np.arange(len(order))
-    place[repeats[in_same_cluster & many[rows]]] = 0
-    first = np.empty_like(order)
-    first[order] = order[np.maximum.accumulate(place)]
+
+    # Points at the same distance can lie between two equal ones in `order`, so these clusters are sorted again.
+    index = clusters.index(many)
+    x, y, z = clusters.xyz[:, index] - np.repeat(clusters.xyz[:, clusters.starts[many]], clusters.counts[many], axis=1)
+    # Only equal points of one cluster have the same key.
+    key = x * np.e + y * np.pi + z * np.euler_gamma + np.repeat(many, clusters.counts[many])
+    by_key = np.argsort(key)
+    starts = np.flatnonzero(np.diff(key[by_key], prepend=np.nan))
+    first = np.arange(len(order))
+    first[index[by_key]] = np.repeat(np.minimum.reduceat(index[by_key], starts), np.diff(starts, append=len(key)))
     return first
 
 
@@ -94,7 +99,7 @@ def check_clusters(clusters: Clusters) -> None:
     if not len(rows):
         return
     _check_precision(sample.reshape(3, -1))
-    if np.mean(np.ptp(sample, axis=2).max(0) > PLAIN_SPAN) <= 0.5:
+    if np.mean(np.ptp(sample, axis=2).max(0) > PLAIN_SPAN / 2) <= 0.5:  # so few points span less than all
         return
     errors = []
     for points in _only_valid(clusters.take(rows)).split():

@@ -9,7 +9,15 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from sct_ros.geometry.compactness import OBJECT_SPAN, are_interleaved, count_pieces, is_scattered, is_whole_scan, span, stands_on_a_floor
+from sct_ros.geometry.compactness import (
+    OBJECT_SPAN,
+    are_interleaved,
+    count_pieces,
+    is_scattered,
+    is_whole_scan,
+    span,
+    stands_on_a_floor,
+)
 from sct_ros.geometry.coordinates import PLAIN_SPAN, sample_index
 from sct_ros.scan import MAX_CLUSTERS, Grouping
 
@@ -37,7 +45,12 @@ def find_ids(
             unassigned = not values[0] >= 0 or values[0] in ignored
             if plain and (unassigned or not is_scattered(xyz)):
                 return name, values
-            if not constant and name in ID_FIELDS and not unassigned and not (is_whole_scan(xyz) or stands_on_a_floor(xyz)):
+            if (
+                not constant
+                and name in ID_FIELDS
+                and not unassigned
+                and not (is_whole_scan(xyz) or stands_on_a_floor(xyz))
+            ):
                 constant = name, values
         elif _makes_clusters(xyz, values, ignored, cloud_span, plain):
             return name, values

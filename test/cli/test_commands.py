@@ -38,6 +38,40 @@ def test_predict_segments_a_raw_scan_and_shows_its_objects(tmp_path, capfd, raw_
     assert "car" in {json.loads(line)["label"] for line in lines}
 
 
+def test_predict_takes_each_file_afresh_and_says_which_clusters_make_an_object(tmp_path, capfd, clusters):
+    np.savetxt(path := tmp_path / "scan.txt", np.c_[clouds.flatten(clusters)][:, ::-1], "%.3f")
+    assert sct("predict", path, path, "--columns", "cluster_id,z,y,x", "--json") == 0
+    records = list(map(json.loads, capfd.readouterr().out.splitlines()))
+    assert records[: len(clusters)] == records[len(clusters) :]
+    assert {"file", "id", "points", "label", "score", "center", "size", "quaternion", "trust"} < set(records[0])
+    members = [record for record in records if record["object"]]
+    assert min(record["object"] for record in members) == 1
+    assert "background" not in {record["label"] for record in members}
+
+
+def test_a_file_of_one_car_with_a_point_number_is_one_car(tmp_path, capfd, car):
+    np.savetxt(tmp_path / "car.csv", np.c_[np.arange(len(car)), car], delimiter=",", header="id,x,y,z", comments="")
+    assert sct("predict", tmp_path / "car.csv", "--json") == 0
+    assert json.loads(capfd.readouterr().out)["label"] == "car"
+
+
+def test_a_set_from_folders_takes_only_objects_in_metres(tmp_path, capsys, car, raw_scan):
+    (tmp_path / "car").mkdir()
+    for points, reason in ((car * 1000, "cannot be metres"), (raw_scan, "holds a whole scan")):
+        np.save(tmp_path / "car" / "one.npy", points)
+        assert sct("dataset", "folders", tmp_path, "--out", tmp_path / "own.npz") == 1
+        assert reason in capsys.readouterr().err
+
+
+def test_a_set_from_a_bag_is_levelled_by_tf(tmp_path, car):
+    layout = [*clouds.XYZ, ("cluster_id", "u2", 12), ("label", "u1", 14)], 16
+    scan = clouds.scan([car * (1, -1, -1)], layout=layout, label=1)
+    hung = clouds.transform("base", "lidar", (1, 0, 0, 0))
+    bag = clouds.write_bag(tmp_path / "bag", [("/clusters", scan), ("/tf_static", hung)])
+    assert sct("dataset", "bag", bag, "--gravity-frame", "base", "--out", tmp_path / "own.npz") == 0
+    np.testing.assert_allclose(ObjectSet.load(tmp_path / "own.npz").clusters.xyz[2], car[:, 2], atol=1e-5)
+
+
 def test_simulate_is_seeded_and_overwrites_nothing(tmp_path, capsys):
     for name in ("a.npz", "b.npz"):
         assert sct("simulate", "--scans", 2, "--seed", 5, "--out", tmp_path / name) == 0

@@ -80,6 +80,15 @@ def test_a_labelled_bag_gives_metrics_a_table_and_a_result_bag(bag, tmp_path, li
         ] == expected
 
 
+@pytest.mark.parametrize(("values", "reason"), [([0], "more than one value"), ([10, 40, 50], "name no class")])
+def test_a_label_that_holds_no_classes_is_not_the_truth(tmp_path, clusters, values, reason):
+    label = clouds.flatten(clusters, np.resize(values, len(clusters)))[1]
+    bag = clouds.write_bag(tmp_path / "drive", [("/clusters", clouds.scan(clusters, layout=LABELLED, label=label))])
+    metrics = run(bag, out=tmp_path / "out")
+    assert (metrics["clusters"], metrics["scored"], "macro_f1" in metrics) == (len(clusters), 0, False)
+    assert reason in metrics["warnings"][0]
+
+
 def test_boxes_on_a_topic_and_tf_give_headings_for_a_hung_sensor(tmp_path, street, clusters):
     def make(name, *values):
         return wire.kind(name)(*values)

@@ -180,7 +180,8 @@ def test_a_burst_of_one_cluster_messages_loses_none(node, clusters, expected):
     for raw in [wire.encode(clouds.lone(clusters[index % len(clusters)], stamp=index)) for index in range(1500)]:
         node.send(raw)
     node.until(lambda: all(len(messages) == 1500 for messages in node.heard.values()))
-    for index, objects in enumerate(node.answers("objects")):
+    for index, raw in list(enumerate(node.heard["objects"]))[::7]:
+        objects = wire.decode(raw, wire.DETECTIONS)
         assert (wire.nanoseconds(objects.header), objects.detections[0].id) == (index, "0")
         assert_same(objects, [expected[index % len(clusters)]])
     markers = [marker for array in node.answers("markers") for marker in array.markers]

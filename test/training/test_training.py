@@ -195,7 +195,7 @@ def test_augmented_objects_keep_enough_points_and_stay_in_their_boxes(simulated)
     )
     assert examples.clusters.counts.min() >= 10
     assert examples.clusters.counts.sum() < 0.9 * objects.clusters.counts.sum()
-    for points, rotation, center, size in zip(examples.clusters.split(), *examples[2:], strict=True):
+    for points, rotation, center, size in zip(examples.clusters.split(), *examples[2:5], strict=True):
         assert np.mean((np.abs((points - center) @ rotation) < size / 2 + 0.2).all(1)) > 0.75
 
 

@@ -16,6 +16,7 @@ from sct_ros.datasets.shapes import SPLITS, load_benchmark
 from sct_ros.datasets.simulated import simulated_set
 from sct_ros.errors import FileError
 from sct_ros.geometry.clusters import Clusters
+from sct_ros.runtime.recognizer import Recognizer
 from sct_ros.scene.grouping import Grouper
 from sct_ros.scene.proposals import propose
 from sct_ros.scene.segmentation import Segmenter
@@ -41,7 +42,8 @@ def kitti(arguments: Namespace) -> None:
 
 
 def drives(arguments: Namespace) -> None:
-    _make(arguments, lambda: from_drives(arguments.drives, _clusters_and_pieces, arguments.copies))
+    checker = Recognizer.load(arguments.check_with) if arguments.check_with else None
+    _make(arguments, lambda: from_drives(arguments.drives, _clusters_and_pieces, arguments.copies, checker))
 
 
 def bag(arguments: Namespace) -> None:

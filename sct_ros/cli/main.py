@@ -88,6 +88,7 @@ def parser() -> argparse.ArgumentParser:
     output(sub, "the object set", "NPZ")
     sub = command("drives", "from whole labelled scans, as the segmenter cuts them", sets)
     sub.add_argument("drives", nargs="+", type=Path, metavar="NPZ")
+    sub.add_argument("--check-with", metavar="MODEL", help="leave out background that this model takes for a vehicle")
     sub.add_argument(
         "--copies",
         type=whole,

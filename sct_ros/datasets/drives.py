@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,12 +12,19 @@ from tqdm import tqdm
 
 from sct_ros.datasets.labels import MAJORITY
 from sct_ros.datasets.objects import ObjectSet
-from sct_ros.datasets.segmented import Example, Segment, ground_under, object_set, owning_box
+from sct_ros.datasets.segmented import Cut, Example, Segment, ground_under, object_set, owning_box
 from sct_ros.labels import BACKGROUND, STANDARD
+from sct_ros.results import Result
+from sct_ros.simulation.objects import cut_as_users_do
 from sct_ros.storage import reading
 
 LABELLED_RANGE = 45.0  # metres within which a road user is taken to have a box
+_VEHICLES = ("car", "van", "truck")
+_SURE = 0.6  # the score from which a checker overrules a missing box
+_CHECKED_POINTS = 25  # on fewer, no model is sure enough
 _GROUND_CLASS = 254  # in `point_class`, whose other values index the standard labels
+
+Checker = Callable[[list[np.ndarray]], list[Result]]  # a `Recognizer` is one
 
 
 @dataclass(frozen=True)
@@ -46,18 +53,23 @@ class LabelledScan:
         return BACKGROUND if clear_of_boxes and in_view else None, None
 
 
-def from_drives(paths: Sequence[Path], segment: Segment, copies: int = 1) -> ObjectSet:
+def from_drives(paths: Sequence[Path], segment: Segment, copies: int = 1, checker: Checker | None = None) -> ObjectSet:
     """The labelled clusters that `segment` cuts from the drives' scans.
 
-    Each scan is cut `copies` times: first whole, and then thinned, as sensors with fewer beams would see it.
+    Args:
+        copies: how often each scan is cut. After the first, a copy may be thinned, as a sensor with fewer beams
+            would see it, and may be cut by Euclidean clustering instead.
+        checker: a model. Background that it is sure is a vehicle is left out of scans with boxes, which often
+            lack some.
     """
     rng = np.random.default_rng(0)
     examples: list[Example] = []
     for path in paths:
         for scan in tqdm(read_drive(path), desc=path.stem, unit="scan", disable=None):
-            for copy in range(copies):
-                kept = _sparser(rng, scan.points) if copy else np.arange(len(scan.points))
-                examples += _clusters(scan, kept, segment, path.stem)
+            found = list(_examples(scan, np.arange(len(scan.points)), segment(scan.points), path.stem))
+            for _ in range(copies - 1):
+                found += _examples(scan, *_varied_cut(rng, scan.points, segment), path.stem)
+            examples += _without_unboxed_vehicles(found, checker) if checker and scan.point_class is None else found
     return object_set(examples)
 
 
@@ -88,9 +100,29 @@ def read_drive(path: Path) -> list[LabelledScan]:
         return scans
 
 
-def _clusters(scan: LabelledScan, kept: np.ndarray, segment: Segment, group: str) -> Iterator[Example]:
-    """The labelled clusters among the points `kept` of a scan."""
-    cut = segment(scan.points[kept])
+def _varied_cut(rng: Generator, points: np.ndarray, segment: Segment) -> tuple[np.ndarray, Cut]:
+    """The rows of some of a scan's points, and a cut of those."""
+    is_euclidean = rng.random() < 0.45
+    kept = np.arange(len(points)) if is_euclidean and rng.random() < 0.6 else _sparser(rng, points)
+    cut = segment(points[kept])
+    if is_euclidean:
+        cut = cut._replace(clusters=cut_as_users_do(rng, points[kept], cut.height))
+    return kept, cut
+
+
+def _without_unboxed_vehicles(examples: list[Example], checker: Checker) -> list[Example]:
+    results = checker([example.points for example in examples])
+    return [
+        example
+        for example, result in zip(examples, results, strict=True)
+        if example.label != BACKGROUND
+        or len(example.points) < _CHECKED_POINTS
+        or not (result.label in _VEHICLES and result.score > _SURE)
+    ]
+
+
+def _examples(scan: LabelledScan, kept: np.ndarray, cut: Cut, group: str) -> Iterator[Example]:
+    """The labelled clusters of a `cut` of the scan's points `kept`."""
     for members in cut.clusters:
         label, box = scan.truth(kept[members])
         if label is not None:

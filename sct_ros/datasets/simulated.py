@@ -10,9 +10,9 @@ from tqdm import tqdm
 from sct_ros.datasets.objects import ObjectSet
 from sct_ros.datasets.segmented import Cut, Example, Segment, ground_under, object_set
 from sct_ros.labels import BACKGROUND
-from sct_ros.simulation.lidar import Returns, Scanner, Sensor, merge, random_sensor
+from sct_ros.simulation.lidar import Returns, Scanner, merge, random_sensor
 from sct_ros.simulation.mesh import PARTS
-from sct_ros.simulation.objects import Simulated, cut_by_distance, cut_by_object, labelled
+from sct_ros.simulation.objects import Simulated, cut_as_users_do, cut_by_object, heights, labelled
 from sct_ros.simulation.places import busy_street, room
 from sct_ros.simulation.world import World
 
@@ -26,15 +26,15 @@ _MOST_BACKGROUND = 70  # clusters of one scan
 def simulated_set(seed: int, scans: int, segment: Segment | None = None) -> ObjectSet:
     """Labelled clusters of random worlds, as random sensors see them.
 
-    Most scans are cut by `segment`, if it is given. The others are cut as users' segmenters do:
+    Four scans in ten are cut by `segment`, if it is given. The others are cut as users' segmenters do:
     by Euclidean clustering, or into whole objects.
     """
     rng = np.random.default_rng(seed)
     examples = []
     parts = []
     progress = tqdm(_scans(seed, scans), total=scans, unit="scan", disable=None)
-    for index, (world, sensor, returns) in enumerate(progress):
-        cut = _cut(rng, world, sensor, returns, segment)
+    for index, (world, returns) in enumerate(progress):
+        cut = _cut(rng, world, returns, segment)
         group = f"street-{seed}-{index // _SCANS_PER_WORLD}"
         for item in _worth_keeping(rng, list(labelled(world, returns, cut.clusters))):
             kept = rng.permutation(len(item.points))[:_MOST_POINTS]
@@ -44,7 +44,7 @@ def simulated_set(seed: int, scans: int, segment: Segment | None = None) -> Obje
     return replace(object_set(examples), parts=np.concatenate(parts), part_names=PARTS)
 
 
-def _scans(seed: int, count: int) -> Iterator[tuple[World, Sensor, Returns]]:
+def _scans(seed: int, count: int) -> Iterator[tuple[World, Returns]]:
     for first in range(0, count, _SCANS_PER_WORLD):
         rng = np.random.default_rng([seed, first])
         indoors = rng.random() < _ROOM_SHARE
@@ -58,18 +58,16 @@ def _scans(seed: int, count: int) -> Iterator[tuple[World, Sensor, Returns]]:
             if not indoors and rng.random() < 0.06:  # a second LiDAR on the same vehicle
                 second = scanner.scan_from(rng, random_sensor(rng), spot + rng.uniform(-0.9, 0.9, 2))
                 returns = merge([returns, second])
-            yield world, sensor, returns
+            yield world, returns
 
 
-def _cut(rng: Generator, world: World, sensor: Sensor, returns: Returns, segment: Segment | None) -> Cut:
-    if segment is not None and rng.random() < 0.6:
+def _cut(rng: Generator, world: World, returns: Returns, segment: Segment | None) -> Cut:
+    if segment is not None and rng.random() < 0.42:
         return segment(returns.points)
-    places = returns.points + returns.origin
-    heights = places[:, 2] - world.terrain.height(places)
-    if rng.random() < 0.6:
-        return Cut(cut_by_object(rng, world, returns), heights)
-    tolerance = rng.uniform(0.35, 0.7) if sensor.spacing < 0.015 else rng.uniform(0.45, 1.0)
-    return Cut(cut_by_distance(world, returns, tolerance, ground_band=rng.uniform(0.06, 0.3)), heights)
+    height = heights(world, returns)
+    if rng.random() < 0.5:
+        return Cut(cut_by_object(rng, world, returns), height)
+    return Cut(cut_as_users_do(rng, returns.points, height), height)
 
 
 def _worth_keeping(rng: Generator, clusters: list[Simulated]) -> list[Simulated]:

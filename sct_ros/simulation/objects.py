@@ -1,4 +1,4 @@
-"""Labelled clusters from simulated scans, and two ways to cut a scan that use the simulator's truth."""
+"""Labelled clusters from simulated scans, and the ways in which other segmenters than ours cut a scan."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -34,7 +34,8 @@ def segmented_street(seed: int, reach: float) -> list[Simulated]:
     rng = np.random.default_rng(seed)
     street = Street(rng, reach)
     returns = Scanner(street).scan(rng, roof_sensor(rng))
-    return list(labelled(street, returns, cut_by_distance(street, returns)))
+    clusters = cut_by_distance(returns.points + returns.origin, heights(street, returns) > 0.15)
+    return list(labelled(street, returns, clusters))
 
 
 def labelled(world: World, returns: Returns, clusters: Iterable[np.ndarray]) -> Iterator[Simulated]:
@@ -58,22 +59,28 @@ def labelled(world: World, returns: Returns, clusters: Iterable[np.ndarray]) -> 
             yield Simulated(points, BACKGROUND, boxes[GROUND], np.zeros_like(parts), members)
 
 
-def cut_by_distance(
-    world: World, returns: Returns, tolerance: float = 0.5, ground_band: float = 0.15
-) -> list[np.ndarray]:
-    """The rows of each cluster that a ground filter and Euclidean clustering give.
-
-    Points within `ground_band` metres of the true ground are removed, and steps under `tolerance` link the rest.
-    """
+def heights(world: World, returns: Returns) -> np.ndarray:
+    """(n,): each point's true height above the ground, in metres."""
     places = returns.points + returns.origin
-    standing = places[:, 2] - world.terrain.height(places) > ground_band
-    cells = np.floor(places[standing] / (0.45 * tolerance)).astype(np.int64)
+    return places[:, 2] - world.terrain.height(places)
+
+
+def cut_by_distance(points: np.ndarray, standing: np.ndarray, tolerance: float = 0.5) -> list[np.ndarray]:
+    """The rows of each Euclidean cluster of the `standing` (n, 3) points: steps under `tolerance` metres link them."""
+    cells = np.floor(points[standing] / (0.45 * tolerance)).astype(np.int64)
     _, first, voxel = np.unique(cells @ (1 << 40, 1 << 20, 1), return_index=True, return_inverse=True)
-    links = cKDTree(places[standing][first], balanced_tree=False).query_pairs(tolerance, output_type="ndarray")
+    links = cKDTree(points[standing][first], balanced_tree=False).query_pairs(tolerance, output_type="ndarray")
     graph = coo_matrix((np.ones(len(links), bool), tuple(links.T)), shape=(len(first), len(first)))
-    ids = np.full(len(places), -1)
+    ids = np.full(len(points), -1)
     ids[standing] = connected_components(graph, directed=False)[1][voxel]
     return members_by_id(ids)
+
+
+def cut_as_users_do(rng: Generator, points: np.ndarray, height: np.ndarray) -> list[np.ndarray]:
+    """As a common segmenter cuts: Euclidean clustering, after a ground filter that leaves patches of ground."""
+    waves = np.sin(points[:, :2] / rng.uniform(1, 5, 2) + rng.uniform(0, 6.3, 2)).prod(1)
+    ground_band = rng.uniform(0.1, 0.25) + rng.uniform(0, 0.22) * waves
+    return cut_by_distance(points, height > ground_band, tolerance=rng.uniform(0.35, 0.8))
 
 
 def cut_by_object(rng: Generator, world: World, returns: Returns) -> list[np.ndarray]:
@@ -83,7 +90,7 @@ def cut_by_object(rng: Generator, world: World, returns: Returns) -> list[np.nda
     places = returns.points[ground] + returns.origin
     ground_x = np.ascontiguousarray(places[:, 0])
     for instance in np.flatnonzero(np.bincount(returns.instances)[1:] >= MIN_POINTS) + 1:
-        if rng.random() < 0.25:
+        if rng.random() < 0.35:
             box = world.bodies[instance].box
             if np.isnan(box[0]):
                 own = returns.points[returns.instances == instance] + returns.origin

@@ -83,7 +83,7 @@ def uncertain_viewpoints(rng: Generator, examples: Examples) -> tuple[np.ndarray
     count = len(examples.clusters)
     sensor = examples.sensor + rng.normal(size=(count, 3)) * np.where(rng.random((count, 1)) < 0.15, 1.5, 0.15)
     ground = examples.ground + rng.normal(size=(count, 3)) * np.where(rng.random((count, 1)) < 0.1, 0.3, 0.04)
-    neither = rng.random(count) < 0.3
+    neither = rng.random(count) < 0.35
     sensor[neither | (rng.random(count) < 0.1)] = np.nan
     ground[neither | (rng.random(count) < 0.1)] = np.nan
     return sensor, ground

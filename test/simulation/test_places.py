@@ -5,11 +5,16 @@ from scipy.spatial import cKDTree
 from sct_ros.simulation import clutter, people, vehicles
 from sct_ros.simulation.lidar import BEAMS_16, Scanner, spinning_sensor
 from sct_ros.simulation.mesh import Mesh
-from sct_ros.simulation.objects import cut_by_distance, cut_by_object, labelled
+from sct_ros.simulation.objects import cut_as_users_do, cut_by_object, heights, labelled
 from sct_ros.simulation.places import busy_street, room
 from sct_ros.simulation.world import Terrain, World
 
-PEOPLE = [people.standing_person, people.running_person, people.sitting_person, people.pushing_person]
+PEOPLE = [
+    people.standing_person,
+    people.running_person,
+    people.sitting_person,
+    people.pushing_person,
+]
 ROAD_USERS = [*PEOPLE, people.motorcyclist, vehicles.varied_car, vehicles.varied_van]
 
 
@@ -52,7 +57,7 @@ def test_a_busy_street_has_people_close_to_things_and_both_cuts_label_them():
     on_person = np.array(world.labels)[returns.instances] == "pedestrian"
     others = returns.points[~on_person & (returns.instances > 0)]
     assert cKDTree(others).query(returns.points[on_person])[0].min() < 0.5
-    for clusters in (cut_by_distance(world, returns), cut_by_object(rng, world, returns)):
+    for clusters in (cut_as_users_do(rng, returns.points, heights(world, returns)), cut_by_object(rng, world, returns)):
         found = list(labelled(world, returns, clusters))
         assert {item.label for item in found} >= {"background", "car", "pedestrian"}
         for item in found:

@@ -39,7 +39,7 @@ def recipe(path, steps=4, **architecture):
 @pytest.fixture(scope="module")
 def trained(simulated, tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
-    described = recipe(simulated, steps=120) | {"train": [{"path": str(simulated), "balance": 0}]}
+    described = recipe(simulated, steps=200) | {"train": [{"path": str(simulated), "balance": 0}]}
     (folder / "tiny.yaml").write_text(yaml.safe_dump(described))
     assert main(["train", str(folder / "tiny.yaml"), "--out", str(folder)]) == 0
     return folder

@@ -20,7 +20,7 @@ _RADIUS = 0.22  # metres within which columns are neighbours
 _SIGMA = 0.08  # metres: the width of the Gaussian that smooths the density
 _VALLEY = 0.5  # of a peak's density; a peak with no valley under this is part of its higher neighbour
 _HEADROOM = 2.5  # metres above the ground; higher points are in no piece
-_APART = 1000.0  # metres by which clusters are moved apart, so that no piece spans two
+_APART = 10_000.0  # metres by which clusters are moved apart, so that no piece spans two
 
 # The least and the most, in metres, of the pieces that are worth judging.
 _PERSON_TOP = (1.0, 2.15)
@@ -51,28 +51,52 @@ class Proposals(NamedTuple):
     top: np.ndarray  # (pieces,): metres above the ground
     person_sized: np.ndarray  # (pieces,) bool; the others are of a vehicle's size
 
-
-class _Columns(NamedTuple):
-    """What the choice of pieces needs to know of each occupied cell, seen from above."""
-
-    centres: np.ndarray  # (columns, 2), metres
-    counts: np.ndarray  # (columns,): of points
-    bottom: np.ndarray  # (columns,), metres above the ground
-    top: np.ndarray  # (columns,), metres above the ground
-    parent_count: np.ndarray  # (columns,): the points of its cluster
+    def take(self, rows: np.ndarray) -> "Proposals":
+        return Proposals(self.pieces.take(rows), self.contact[rows], self.top[rows], self.person_sized[rows])
 
 
 class _Shapes(NamedTuple):
-    """Of each group of columns."""
+    """Groups of points, as seen from above and from the side. Each field has a row for each group."""
 
     counts: np.ndarray
+    centres: np.ndarray  # (groups, 2), metres
+    covariance: np.ndarray  # (3, groups): xx, yy and xy, in square metres
+    bottom: np.ndarray  # metres above the ground
     top: np.ndarray  # metres above the ground
-    length: np.ndarray  # metres, seen from above, along its longer axis
-    worth_judging: np.ndarray  # it has some height, and is clearly less than its whole cluster
+    cluster_count: np.ndarray  # the points of the cluster that it is part of
 
-    def within(self, top: tuple[float, float], length: tuple[float, float]) -> np.ndarray:
-        tall = (top[0] < self.top) & (self.top < top[1])
-        return self.worth_judging & tall & (length[0] < self.length) & (self.length < length[1])
+    def merged(self, group: np.ndarray) -> "_Shapes":
+        """The shapes of larger groups, given which of those, from 0, each row belongs to."""
+        counts = np.bincount(group, self.counts)
+        share = self.counts / counts[group]
+        centres = np.stack([np.bincount(group, share * axis) for axis in self.centres.T], axis=1)
+        x, y = (self.centres - centres.take(group, axis=0)).T
+        covariance = [np.bincount(group, share * term) for term in self.covariance + [x * x, y * y, x * y]]
+        bottom, _ = extremes(self.bottom, group, len(counts))
+        _, top = extremes(self.top, group, len(counts))
+        cluster_count = np.empty(len(counts), np.intp)
+        cluster_count[group] = self.cluster_count
+        return _Shapes(counts.astype(np.intp), centres, np.stack(covariance), bottom, top, cluster_count)
+
+    def within(self, top: tuple[float, float], length: tuple[float, float], min_points: int) -> np.ndarray:
+        """Which have that size, and are clearly less than their whole cluster."""
+        xx, yy, xy = self.covariance
+        longer_side = np.sqrt(12 * ((xx + yy) / 2 + np.hypot((xx - yy) / 2, xy)))  # of an even rectangle
+        return (
+            (self.counts >= min_points)
+            & (self.cluster_count - self.counts >= MIN_POINTS)
+            & (self.top - self.bottom > _MIN_RISE)
+            & (top[0] < self.top)
+            & (self.top < top[1])
+            & (length[0] < longer_side)
+            & (longer_side < length[1])
+        )
+
+
+class _Peaks(NamedTuple):
+    of_column: np.ndarray  # (columns,): each one's peak, from 0
+    contact: np.ndarray  # (peaks,): the density of its highest saddle over its own
+    touching: np.ndarray  # (2, pairs): peaks that are neighbours
 
 
 def propose(clusters: Clusters, up: np.ndarray, height: np.ndarray | None = None) -> Proposals:
@@ -83,39 +107,47 @@ def propose(clusters: Clusters, up: np.ndarray, height: np.ndarray | None = None
         up: (3,), of unit length.
         height: (points,) metres above the ground. Without it, the ground is taken to lie under the lowest points.
     """
-    parent = clusters.spread(np.arange(len(clusters)))
-    level = level_frame(up).T @ (clusters.xyz - clusters.xyz[:, :1])
+    if not len(clusters):
+        return _nothing(clusters)
+    level = level_frame(up).T @ clusters.xyz
     if height is None:
         height = height_without_ground(level)
-    rows = np.flatnonzero((height < _HEADROOM) & (clusters.counts >= 2 * MIN_POINTS)[parent])
+    divisible = (clusters.counts >= 2 * MIN_POINTS) & (clusters.reduce(np.maximum, height) > _PERSON_TOP[0])
+    level[0] -= clusters.spread(level[0, clusters.starts])
+    rows = np.flatnonzero((height < _HEADROOM) & clusters.spread(divisible) & (np.abs(level[0]) < _APART / 3))
     if not len(rows):
-        return Proposals(pieces_of(clusters, rows, rows), np.empty(0), np.empty(0), np.empty(0, bool))
-    xy = level[:2].take(rows, axis=1)
-    xy[0] += _APART * parent[rows]
+        return _nothing(clusters)
+    level[0] += clusters.spread(_APART * np.arange(len(clusters)))
     height = height[rows]
 
-    of_point, centres = columns(xy, _CELL)
-    parent_count = np.empty(len(centres), np.intp)
-    parent_count[of_point] = clusters.counts[parent[rows]]
-    cells = _Columns(centres, np.bincount(of_point), *extremes(height, of_point, len(centres)), parent_count)
-    pairs = neighbours(centres, _RADIUS)
+    of_point, centres = columns(level[:2].take(rows, axis=1), _CELL)
+    count = len(centres)
+    cluster_count = clusters.counts[np.rint(centres[:, 0] / _APART).astype(np.intp)]
+    bottom, top = extremes(height, of_point, count)
+    cells = _Shapes(np.bincount(of_point), centres, np.zeros((3, count)), bottom, top, cluster_count)
     weights = np.bincount(of_point, np.where(height > KNEE, 1, 0.2))  # feet and kerbs count for little
 
-    peak, contact = _peaks(centres, weights, pairs)
-    peaks = _measure(cells, peak)
-    people = peaks.within(_PERSON_TOP, _PERSON_LENGTH)
-    island = components(pairs, len(centres))
-    islands = _measure(cells, island)
-    vehicles = islands.within(_VEHICLE_TOP, _VEHICLE_LENGTH) & (islands.counts >= _VEHICLE_POINTS)
+    peaks = _find_peaks(centres, weights)
+    small = cells.merged(peaks.of_column)
+    people = small.within(_PERSON_TOP, _PERSON_LENGTH, MIN_POINTS)
+    island = components(peaks.touching, len(people))
+    large = small.merged(island)
+    vehicles = large.within(_VEHICLE_TOP, _VEHICLE_LENGTH, _VEHICLE_POINTS)
 
-    index = np.concatenate([_members(people, peak[of_point]), _members(vehicles, island[of_point])])
-    counts = np.concatenate([peaks.counts[people], islands.counts[vehicles]])
+    peak = peaks.of_column[of_point]
+    index = np.concatenate([_members(people, peak), _members(vehicles, island[peak])])
+    counts = np.concatenate([small.counts[people], large.counts[vehicles]])
     return Proposals(
         pieces_of(clusters, rows[index], counts),
-        contact=np.concatenate([contact[people], np.zeros(vehicles.sum())]),
-        top=np.concatenate([peaks.top[people], islands.top[vehicles]]),
+        contact=np.concatenate([peaks.contact[people], np.zeros(vehicles.sum())]),
+        top=np.concatenate([small.top[people], large.top[vehicles]]),
         person_sized=np.arange(len(counts)) < people.sum(),
     )
+
+
+def _nothing(clusters: Clusters) -> Proposals:
+    none = np.empty(0, np.intp)
+    return Proposals(pieces_of(clusters, none, none), np.empty(0), np.empty(0), np.empty(0, bool))
 
 
 def pieces_of(clusters: Clusters, index: np.ndarray, counts: np.ndarray) -> Pieces:
@@ -124,16 +156,18 @@ def pieces_of(clusters: Clusters, index: np.ndarray, counts: np.ndarray) -> Piec
     return Pieces(pieces, np.searchsorted(clusters.starts, index[pieces.starts], side="right") - 1, index)
 
 
-def _peaks(centres: np.ndarray, weights: np.ndarray, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each column, the column of its peak of density; and, at each peak, its contact with its neighbours."""
+def _find_peaks(centres: np.ndarray, weights: np.ndarray) -> _Peaks:
+    """The peaks of the smoothed density of weighted columns."""
     count = len(centres)
-    first, second = pairs
-    x, y = centres.T
+    first, second = np.ascontiguousarray(neighbours(centres, _RADIUS))
+    x, y = np.ascontiguousarray(centres.T)
     kernel = np.exp(((x[first] - x[second]) ** 2 + (y[first] - y[second]) ** 2) / (-2 * _SIGMA**2))
     density = weights + np.bincount(first, kernel * weights[second], count)
     density += np.bincount(second, kernel * weights[first], count)
     density += 1e-9 * np.arange(count)  # no two are equal, so that no climb goes in a circle
-    saddle = np.minimum(density[first], density[second]) * kernel**0.25  # about the density halfway between the two
+    saddle = np.minimum(density[first], density[second]) * np.sqrt(
+        np.sqrt(kernel)
+    )  # about the density halfway between the two
 
     # Each column climbs to a denser neighbour. Then each peak that no valley parts from a higher one joins that.
     peak = np.arange(count)
@@ -146,8 +180,7 @@ def _peaks(centres: np.ndarray, weights: np.ndarray, pairs: np.ndarray) -> tuple
         np.maximum.at(best, lower, saddle)
         climbs = np.flatnonzero((saddle == best[lower]) & (saddle > valley * density[lower]))
         if not len(climbs):
-            np.maximum.at(best, higher, saddle)
-            return peak, best / density
+            break
         step = np.arange(count)
         step[lower[climbs]] = higher[climbs]
         step = _roots(step)
@@ -157,28 +190,17 @@ def _peaks(centres: np.ndarray, weights: np.ndarray, pairs: np.ndarray) -> tuple
         saddle = saddle[between]
         valley = _VALLEY
 
+    np.maximum.at(best, higher, saddle)
+    is_peak = peak == np.arange(count)
+    number = np.cumsum(is_peak) - 1
+    return _Peaks(number[peak], (best / density)[is_peak], number[np.stack([first, second])])
+
 
 def _roots(parent: np.ndarray) -> np.ndarray:
     """The root of each node in a forest, where a root is its own parent."""
     while not np.array_equal(parent, grandparent := parent[parent]):
         parent = grandparent
     return parent
-
-
-def _measure(cells: _Columns, group: np.ndarray) -> _Shapes:
-    """The shape of each group, for as many groups as there are columns."""
-    count = len(group)
-    counts = np.bincount(group, cells.counts, count)
-    share = cells.counts / counts[group]
-    x, y = (axis - np.bincount(group, share * axis)[group] for axis in cells.centres.T)
-    xx, yy, xy = (np.bincount(group, share * product, count) for product in (x * x, y * y, x * y))
-    variance = (xx + yy) / 2 + np.hypot((xx - yy) / 2, xy)
-    bottom = extremes(cells.bottom, group, count)[0]
-    top = extremes(cells.top, group, count)[1]
-    rest = np.zeros(count)
-    rest[group] = cells.parent_count - counts[group]
-    worth_judging = (counts >= MIN_POINTS) & (rest >= MIN_POINTS) & (top - bottom > _MIN_RISE)
-    return _Shapes(counts.astype(np.intp), top, np.sqrt(12 * variance), worth_judging)
 
 
 def _members(chosen: np.ndarray, group: np.ndarray) -> np.ndarray:

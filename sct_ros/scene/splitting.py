@@ -18,6 +18,7 @@ _PER_CONTACT = 3.0  # more for a piece that no valley parts from the rest
 _PER_METRE_SHORT = 3.0  # more for one whose top is under an adult's shoulders
 _IF_SPARSE = 1.0  # more for one with few points
 _IF_OF_VEHICLE = 0.7  # more for one that is cut from a vehicle
+_HOPELESS = 3.3  # a piece that would need more is not judged
 
 _SHOULDERS = 1.4  # metres above the ground
 _SPARSE = 20  # points
@@ -52,6 +53,7 @@ def split(
         >>> replaced = np.unique(cut.pieces.parent)
     """
     proposals = propose(clusters, up, height)
+    proposals = proposals.take(np.flatnonzero(_needed_odds(proposals, results) < _HOPELESS))
     if not len(proposals.top):
         return None
     verdicts = recognize(proposals.pieces)
@@ -75,17 +77,21 @@ def _choose(proposals: Proposals, verdicts: Results, wholes: Results) -> np.ndar
     of_person = wholes.is_road_user[parent] & ~of_vehicle
     vehicle = _is_vehicle(verdicts)
     fitting = verdicts.is_road_user & np.where(proposals.person_sized, ~vehicle, vehicle & ~of_vehicle)
-    needed = (
+    accepted = fitting & (verdicts.score > 1 / (1 + np.exp(-_needed_odds(proposals, wholes))))
+    alone = np.bincount(parent, accepted)[parent] < 2
+    accepted &= ~(of_person & alone & (wholes.score[parent] > _SURE))
+    return _disjoint(proposals.pieces, np.flatnonzero(accepted), verdicts.score)
+
+
+def _needed_odds(proposals: Proposals, wholes: Results) -> np.ndarray:
+    """The logarithm of the odds at which each piece is believed."""
+    return (
         _NEEDED
         + _PER_CONTACT * proposals.contact
         + _PER_METRE_SHORT * np.maximum(_SHOULDERS - proposals.top, 0) * proposals.person_sized
         + _IF_SPARSE * (proposals.pieces.clusters.counts < _SPARSE)
-        + _IF_OF_VEHICLE * of_vehicle
+        + _IF_OF_VEHICLE * _is_vehicle(wholes)[proposals.pieces.parent]
     )
-    accepted = fitting & (verdicts.score > 1 / (1 + np.exp(-needed)))
-    alone = np.bincount(parent, accepted)[parent] < 2
-    accepted &= ~(of_person & alone & (wholes.score[parent] > _SURE))
-    return _disjoint(proposals.pieces, np.flatnonzero(accepted), verdicts.score)
 
 
 def _is_vehicle(results: Results) -> np.ndarray:

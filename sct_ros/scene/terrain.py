@@ -66,9 +66,9 @@ def _half_rise(surface: np.ndarray) -> np.ndarray:
 def _without_reflections(lowest: np.ndarray, flat: np.ndarray) -> np.ndarray:
     """Empty the cells whose lowest point is far under the ground around: wet roads and cars mirror the beams."""
     around = flat & (lowest < _ROUGH)
-    for _ in range(2):
-        reflection = lowest < _interpolate(lowest, around, (9, 27)) - _PIT
-        around &= ~reflection
+    reflection = lowest < _interpolate(lowest, around, (9,)) - _PIT
+    if (reflection & around).any():  # the deepest have hidden the others
+        reflection = lowest < _interpolate(lowest, around & ~reflection, (9,)) - _PIT
     return np.where(reflection, np.float32(np.inf), lowest)
 
 

@@ -22,7 +22,8 @@ _HOPELESS = 3.3  # a piece that would need more is not judged
 
 _SHOULDERS = 1.4  # metres above the ground
 _SPARSE = 20  # points
-_SURE = 0.8  # the score from which a whole person or cyclist is not given up for one piece of it
+_SURE = 0.8  # the score of a whole cluster
+_FREE = 0.25  # the contact under which a piece stands free
 
 
 class Split(NamedTuple):
@@ -78,8 +79,11 @@ def _choose(proposals: Proposals, verdicts: Results, wholes: Results) -> np.ndar
     vehicle = _is_vehicle(verdicts)
     fitting = verdicts.is_road_user & np.where(proposals.person_sized, ~vehicle, vehicle & ~of_vehicle)
     accepted = fitting & (verdicts.score > 1 / (1 + np.exp(-_needed_odds(proposals, wholes))))
-    alone = np.bincount(parent, accepted)[parent] < 2
-    accepted &= ~(of_person & alone & (wholes.score[parent] > _SURE))
+
+    # A cyclist's body looks like a pedestrian, so a whole person gives way only to two, or to a better and freer one.
+    several = np.bincount(parent, accepted)[parent] >= 2
+    better = (verdicts.score > wholes.score[parent]) & (proposals.contact < _FREE)
+    accepted &= ~of_person | several | better | (wholes.score[parent] < _SURE)
     return _disjoint(proposals.pieces, np.flatnonzero(accepted), verdicts.score)
 
 

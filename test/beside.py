@@ -10,6 +10,7 @@ from sct_ros.geometry.rotations import about_z
 from sct_ros.scene.segmentation import Segmenter
 
 KINDS = ("wall", "pole", "car", "person")
+REACH = 40  # metres within which road users are scored
 BEAM = np.radians([0.15, 0.3])  # how near in azimuth and elevation a point must be to hide another, on 64 beams
 
 
@@ -79,7 +80,8 @@ def set_beside(rng, scan, car_boxes, people, kinds=KINDS, gaps=(0.1, 0.4)):
             others = [np.concatenate([scan, *bodies, *(p.points for p in group if p is not one)]) for one in group]
             seen = [one.points[~hidden(one.points, rest)] for one, rest in zip(group, others, strict=True)]
             in_view = all(len(points) > 0.8 * len(one.points) for points, one in zip(seen, group, strict=True))
-            if to_ground < 1 and clear and in_view:
+            in_reach = np.hypot(*group[-1].foot[:2]) < REACH
+            if to_ground < 1 and clear and in_view and in_reach:
                 bodies += seen
                 placed += [(kind, person.foot, gap) for person in group]
                 break

@@ -22,12 +22,13 @@ _VALLEY = 0.5  # of a peak's density; a peak with no valley under this is part o
 _HEADROOM = 2.5  # metres above the ground; higher points are in no piece
 _APART = 10_000.0  # metres by which clusters are moved apart, so that no piece spans two
 
-# The least and the most, in metres, of the pieces that are worth judging.
-_PERSON_TOP = (1.0, 2.15)
-_PERSON_LENGTH = (0.15, 2.0)  # with a bicycle
-_VEHICLE_TOP = (1.0, _HEADROOM)
-_VEHICLE_LENGTH = (1.2, 7.0)
+# The pieces that are worth judging, in metres.
+_MIN_TOP = 1.0  # above the ground
 _MIN_RISE = 0.6  # from a piece's lowest point to its highest
+_PERSON_LENGTH = (0.15, 2.0)  # with a bicycle
+_VEHICLE_LENGTH = (1.2, 7.0)
+_HEAD = 2.05  # above the ground; a person has no points that are higher
+_MAX_OVERHEAD = 0.1  # the share of points over a head that may be of a sign or a branch; a pole or a wall has more
 _VEHICLE_POINTS = 40
 
 
@@ -62,8 +63,19 @@ class _Shapes(NamedTuple):
     centres: np.ndarray  # (groups, 2), metres
     covariance: np.ndarray  # (3, groups): xx, yy and xy, in square metres
     bottom: np.ndarray  # metres above the ground
-    top: np.ndarray  # metres above the ground
+    top: np.ndarray  # metres above the ground, without the points overhead
+    overhead: np.ndarray  # how many of the points are higher than a person
     cluster_count: np.ndarray  # the points of the cluster that it is part of
+
+    @classmethod
+    def of_columns(
+        cls, of_point: np.ndarray, centres: np.ndarray, height: np.ndarray, cluster_count: np.ndarray
+    ) -> "_Shapes":
+        count = len(centres)
+        under = height < _HEAD
+        bottom, top = extremes(height[under], of_point[under], count)
+        overhead = np.bincount(of_point[~under], minlength=count)
+        return cls(np.bincount(of_point), centres, np.zeros((3, count)), bottom, top, overhead, cluster_count)
 
     def merged(self, group: np.ndarray) -> "_Shapes":
         """The shapes of larger groups, given which of those, from 0, each row belongs to."""
@@ -76,9 +88,10 @@ class _Shapes(NamedTuple):
         _, top = extremes(self.top, group, len(counts))
         cluster_count = np.empty(len(counts), np.intp)
         cluster_count[group] = self.cluster_count
-        return _Shapes(counts.astype(np.intp), centres, np.stack(covariance), bottom, top, cluster_count)
+        overhead = np.bincount(group, self.overhead).astype(np.intp)
+        return _Shapes(counts.astype(np.intp), centres, np.stack(covariance), bottom, top, overhead, cluster_count)
 
-    def within(self, top: tuple[float, float], length: tuple[float, float], min_points: int) -> np.ndarray:
+    def within(self, length: tuple[float, float], min_points: int) -> np.ndarray:
         """Which have that size, and are clearly less than their whole cluster."""
         xx, yy, xy = self.covariance
         longer_side = np.sqrt(12 * ((xx + yy) / 2 + np.hypot((xx - yy) / 2, xy)))  # of an even rectangle
@@ -86,8 +99,7 @@ class _Shapes(NamedTuple):
             (self.counts >= min_points)
             & (self.cluster_count - self.counts >= MIN_POINTS)
             & (self.top - self.bottom > _MIN_RISE)
-            & (top[0] < self.top)
-            & (self.top < top[1])
+            & (self.top > _MIN_TOP)
             & (length[0] < longer_side)
             & (longer_side < length[1])
         )
@@ -112,7 +124,7 @@ def propose(clusters: Clusters, up: np.ndarray, height: np.ndarray | None = None
     level = level_frame(up).T @ clusters.xyz
     if height is None:
         height = height_without_ground(level)
-    divisible = (clusters.counts >= 2 * MIN_POINTS) & (clusters.reduce(np.maximum, height) > _PERSON_TOP[0])
+    divisible = (clusters.counts >= 2 * MIN_POINTS) & (clusters.reduce(np.maximum, height) > _MIN_TOP)
     level[0] -= clusters.spread(level[0, clusters.starts])
     rows = np.flatnonzero((height < _HEADROOM) & clusters.spread(divisible) & (np.abs(level[0]) < _APART / 3))
     if not len(rows):
@@ -121,24 +133,22 @@ def propose(clusters: Clusters, up: np.ndarray, height: np.ndarray | None = None
     height = height[rows]
 
     of_point, centres = columns(level[:2].take(rows, axis=1), _CELL)
-    count = len(centres)
     cluster_count = clusters.counts[np.rint(centres[:, 0] / _APART).astype(np.intp)]
-    bottom, top = extremes(height, of_point, count)
-    cells = _Shapes(np.bincount(of_point), centres, np.zeros((3, count)), bottom, top, cluster_count)
-    weights = np.bincount(of_point, np.where(height > KNEE, 1, 0.2))  # feet and kerbs count for little
+    weights = np.where((height > KNEE) & (height < _HEAD), 1, 0.2)  # feet, kerbs and branches count for little
+    peaks = _find_peaks(centres, np.bincount(of_point, weights))
+    peak = peaks.of_column[of_point]
 
-    peaks = _find_peaks(centres, weights)
-    small = cells.merged(peaks.of_column)
-    people = small.within(_PERSON_TOP, _PERSON_LENGTH, MIN_POINTS)
+    small = _Shapes.of_columns(of_point, centres, height, cluster_count).merged(peaks.of_column)
+    people = small.within(_PERSON_LENGTH, MIN_POINTS) & (small.overhead < _MAX_OVERHEAD * small.counts)
     island = components(peaks.touching, len(people))
     large = small.merged(island)
-    vehicles = large.within(_VEHICLE_TOP, _VEHICLE_LENGTH, _VEHICLE_POINTS)
+    vehicles = large.within(_VEHICLE_LENGTH, _VEHICLE_POINTS)
 
-    peak = peaks.of_column[of_point]
-    index = np.concatenate([_members(people, peak), _members(vehicles, island[peak])])
-    counts = np.concatenate([small.counts[people], large.counts[vehicles]])
+    of_people = _by_group(people[peak] & (height < _HEAD), peak)
+    of_vehicles = _by_group(vehicles[island][peak], island[peak])
+    counts = np.concatenate([(small.counts - small.overhead)[people], large.counts[vehicles]])
     return Proposals(
-        pieces_of(clusters, rows[index], counts),
+        pieces_of(clusters, rows[np.concatenate([of_people, of_vehicles])], counts),
         contact=np.concatenate([peaks.contact[people], np.zeros(vehicles.sum())]),
         top=np.concatenate([small.top[people], large.top[vehicles]]),
         person_sized=np.arange(len(counts)) < people.sum(),
@@ -203,7 +213,7 @@ def _roots(parent: np.ndarray) -> np.ndarray:
     return parent
 
 
-def _members(chosen: np.ndarray, group: np.ndarray) -> np.ndarray:
-    """The points of the chosen groups, one group after another."""
-    rows = np.flatnonzero(chosen[group])
+def _by_group(chosen: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """The rows of the chosen points, one group after another."""
+    rows = np.flatnonzero(chosen)
     return rows[np.argsort(group[rows], kind="stable")]

@@ -9,6 +9,8 @@
     precision: auto
     engines: ""
 
+    # cloud for a PointCloud2, or autoware for its DetectedObjectsWithFeature.
+    input_type: cloud
     # The point field with cluster ids. Empty: the field whose values make compact clusters.
     cluster_field: ""
     # Ids that are no cluster. Negative ids never are, nor one whose points are scattered over the scan.

@@ -27,13 +27,16 @@ STEADY_SECONDS = 60  # a run of this length ends the row
 
 # The arguments that are not parameters, with their defaults.
 OTHERS = {
-    "input": ("clusters", "the PointCloud2 topic"),
+    "input": ("clusters", "the topic of clouds or clusters"),
+    "autoware_objects": ("~/autoware/objects", "the topic for Autoware's DetectedObjects"),
+    "autoware_tracks": ("~/autoware/tracks", "the topic for Autoware's TrackedObjects"),
     "params_file": (str(CONFIG / "sct.yaml"), "the node's parameters"),
     "rviz": ("false", "true to open RViz"),
     "frame": ("base_link", "RViz's fixed frame: the cloud's, or one that TF links to it"),
     "bag": ("", "a bag to play into the node"),
     "bag_topic": ("", "the bag's cloud topic, if it has several"),
 }
+LAUNCH_FILES = ("classify.launch.py", "segment.launch.py", "autoware.launch.py")
 READ_BY_LAUNCH = ("launch-prefix", "launch-prefix-filter", "emulate_tty", "sigterm_timeout", "sigkill_timeout")
 
 
@@ -69,7 +72,11 @@ def processes(context, parameters):
         executable="sct_node",
         name="sct",
         parameters=[given["params_file"], *([overrides] if overrides else [])],
-        remappings=[("clusters", given["input"])],
+        remappings=[
+            ("clusters", given["input"]),
+            ("~/autoware/objects", given["autoware_objects"]),
+            ("~/autoware/tracks", given["autoware_tracks"]),
+        ],
         output="screen",
         on_exit=restarter(),
     )
@@ -85,7 +92,7 @@ def processes(context, parameters):
 
 def check_names(context, known):
     """Launch accepts any name. Under another launch file, names may be that file's, so only near misses are told."""
-    started_directly = any(Path(word).name in ("classify.launch.py", "segment.launch.py") for word in sys.argv)
+    started_directly = any(Path(word).name in LAUNCH_FILES for word in sys.argv)
     typed = [argument.partition(":=")[0] for argument in context.argv]
     for name in context.launch_configurations:
         if name in known:

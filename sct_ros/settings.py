@@ -71,6 +71,9 @@ class PipelineSettings(Settings, frozen=True):
 class NodeSettings(PipelineSettings, frozen=True):
     """The node's parameters."""
 
+    input_type: Annotated[
+        Literal["cloud", "autoware"], Meta(description="a PointCloud2, or Autoware's DetectedObjectsWithFeature")
+    ] = "cloud"
     reliability: Annotated[
         Literal["auto", "reliable", "best_effort"], Meta(description="of the input; auto follows each publisher")
     ] = "auto"

@@ -1,4 +1,4 @@
-"""Build vision_msgs and tf2_msgs into a venv of ROS wheels, which lack them: `python test/messages.py`."""
+"""Build the message packages that the ROS wheels lack into their venv: `python test/messages.py`."""
 
 import os
 import re
@@ -10,18 +10,18 @@ from pathlib import Path
 
 import numpy as np
 
-from sct_ros.io.wire import VISION_MSGS
+from sct_ros.io.wire import LAYOUTS
 
-PACKAGES = {"vision_msgs": VISION_MSGS, "tf2_msgs": {"TFMessage": "geometry_msgs/TransformStamped[] transforms\n"}}
+PACKAGES = LAYOUTS | {"tf2_msgs": {"TFMessage": "geometry_msgs/TransformStamped[] transforms\n"}}
 MANIFEST = """<package format="3"><name>{name}</name><version>0.0.0</version><description>For tests</description>
 <maintainer email="maintainers@sct-ros.invalid">sct_ros</maintainer><license>Apache-2.0</license>
 <member_of_group>rosidl_interface_packages</member_of_group></package>"""
 CMAKE = """cmake_minimum_required(VERSION 3.20)
 project({name})
-foreach(package ament_cmake std_msgs geometry_msgs rosidl_default_generators)
+foreach(package ament_cmake rosidl_default_generators {dependencies})
   find_package(${{package}} REQUIRED)
 endforeach()
-rosidl_generate_interfaces({name} {files} DEPENDENCIES std_msgs geometry_msgs)
+rosidl_generate_interfaces({name} {files} DEPENDENCIES {dependencies})
 ament_package()"""
 
 
@@ -44,7 +44,8 @@ def build(name, messages, prefix):
             (source / "msg" / f"{message}.msg").write_text(text)
         (source / "package.xml").write_text(MANIFEST.format(name=name))
         files = " ".join(f"msg/{message}.msg" for message in messages)
-        (source / "CMakeLists.txt").write_text(CMAKE.format(name=name, files=files))
+        dependencies = " ".join(sorted(set(re.findall(r"(\w+)/", "".join(messages.values()))) - {name}))
+        (source / "CMakeLists.txt").write_text(CMAKE.format(name=name, files=files, dependencies=dependencies))
         options = {"CMAKE_PREFIX_PATH": prefix, "CMAKE_INSTALL_PREFIX": prefix, "Python3_EXECUTABLE": sys.executable}
         configure = ["-B", "build", "-DBUILD_TESTING=OFF", *(f"-D{key}={value}" for key, value in options.items())]
         for arguments in (configure, ["--build", "build", "--parallel", "2", "--target", "install"]):

@@ -4,20 +4,25 @@ To add an output, write a function from a `Frame` to a message's bytes and list 
 """
 
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from sct_ros.geometry.rotations import quaternions
-from sct_ros.io import wire
+from sct_ros.io import autoware, wire
 from sct_ros.io.cloud import encode_cloud
+from sct_ros.io.covariance import covariances
+from sct_ros.io.locator import DEFAULT_FIXED_FRAME
 from sct_ros.io.markers import MarkerWriter
+from sct_ros.io.obstacles import footprints_message, obstacles_message
 from sct_ros.results import UNKNOWN_ID, Results, Trust
 from sct_ros.settings import PipelineSettings
 from sct_ros.tracks import Frame
 
-UNKNOWN_VARIANCE = 1e3  # square radians, about each axis of an orientation that is not trusted
+# The class ids of a raw scan's points that are no obstacle.
+GROUND_ID = 254
+BODY_ID = 253
 
 
 class Output(NamedTuple):
@@ -26,13 +31,19 @@ class Output(NamedTuple):
     encode: Callable[[Frame], bytes]
     of_tracks: bool = False  # one message for each whole scan or burst, rather than one for each input
     recorded: bool = True  # whether replay writes it to its bag
+    only_for: Callable[[Frame], bool] | None = None  # which frames get a message, if `of_tracks` does not say
+    optional: bool = False  # most users lack its package, so that is not reported
 
     def applies_to(self, frame: Frame) -> bool:
+        if self.only_for:
+            return self.only_for(frame)
         return frame.tracks is not None if self.of_tracks else not frame.scan.assembled
 
 
 def outputs(settings: PipelineSettings, marker_lifetime: float = 0.2) -> list[Output]:
     """Every output that these settings give. Markers remember what they showed, so a stream needs its own list."""
+    for_planners = partial(Output, recorded=False, only_for=lambda frame: frame.scan.whole)
+    tracked_objects = partial(autoware.tracked_objects, fixed_frame=settings.fixed_frame or DEFAULT_FIXED_FRAME)
     available = [
         Output("objects", wire.DETECTIONS, objects_message),
         Output("points", wire.CLOUD, points_message),
@@ -40,6 +51,17 @@ def outputs(settings: PipelineSettings, marker_lifetime: float = 0.2) -> list[Ou
         Output("markers", wire.MARKERS, MarkerWriter(marker_lifetime)),
         Output("tracks", wire.DETECTIONS, tracks_message, of_tracks=True),
         Output("velocities", wire.CLOUD, velocities_message, of_tracks=True),
+        for_planners("obstacles", wire.CLOUD, obstacles_message),
+        for_planners("footprints", wire.CLOUD, footprints_message),
+        for_planners("autoware/objects", wire.DETECTED_OBJECTS, autoware.detected_objects, optional=True),
+        for_planners(
+            "autoware/tracks",
+            wire.TRACKED_OBJECTS,
+            tracked_objects,
+            of_tracks=True,
+            only_for=autoware.has_ground_velocities,
+            optional=True,
+        ),
     ]
     return [output for output in available if settings.scene or not output.of_tracks]
 
@@ -86,18 +108,13 @@ def velocities_message(frame: Frame) -> bytes:
     return encode_cloud(wire.header(frame.scan.stamp, frame.scan.frame_id), columns)
 
 
-def covariances(results: Results) -> np.ndarray:
-    """(rows, 36): of x, y, z and the rotations about the frame's fixed axes, as in PoseWithCovariance."""
-    about_own_axes = np.stack([results.tilt_sigma, results.tilt_sigma, results.heading_sigma], axis=1) ** 2
-    about_own_axes[results.trust == Trust.NONE] = UNKNOWN_VARIANCE
-    covariance = np.zeros((len(results), 6, 6))
-    covariance[:, :3, :3] = results.center_sigma[:, None, None] ** 2 * np.eye(3)
-    covariance[:, 3:, 3:] = (results.rotation * about_own_axes[:, None]) @ results.rotation.transpose(0, 2, 1)
-    return covariance.reshape(-1, 36)
-
-
 def _class_of_each_point(frame: Frame) -> np.ndarray:
-    return frame.grouping.scattered(frame.grouping.clusters.spread(frame.results.class_id), UNKNOWN_ID)
+    grouping = frame.grouping
+    class_id = grouping.scattered(grouping.clusters.spread(frame.results.class_id), UNKNOWN_ID)
+    if grouping.ground is not None:
+        class_id[grouping.ground] = GROUND_ID
+        class_id[grouping.body] = BODY_ID
+    return class_id
 
 
 def _detections(frame: Frame, results: Results, ids: Iterable[str]) -> bytes:

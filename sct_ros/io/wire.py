@@ -12,6 +12,9 @@ CLOUD = "sensor_msgs/msg/PointCloud2"
 DETECTIONS = "vision_msgs/msg/Detection3DArray"
 MARKERS = "visualization_msgs/msg/MarkerArray"
 TRANSFORMS = "tf2_msgs/msg/TFMessage"
+FEATURE_OBJECTS = "tier4_perception_msgs/msg/DetectedObjectsWithFeature"
+DETECTED_OBJECTS = "autoware_perception_msgs/msg/DetectedObjects"
+TRACKED_OBJECTS = "autoware_perception_msgs/msg/TrackedObjects"
 
 # The layout of vision_msgs 4, as in Humble, Jazzy and Kilted.
 VISION_MSGS = {
@@ -25,13 +28,51 @@ VISION_MSGS = {
     "Detection3DArray": "std_msgs/Header header\nvision_msgs/Detection3D[] detections\n",
 }
 
+# The layouts of Autoware's messages. Constants are no part of a type's bytes or hash, and are in io/autoware.py.
+AUTOWARE_MSGS = {
+    "ObjectClassification": "uint8 label\nfloat32 probability\n",
+    "Shape": "uint8 type\ngeometry_msgs/Polygon footprint\ngeometry_msgs/Vector3 dimensions\n",
+    "DetectedObjectKinematics": (
+        "geometry_msgs/PoseWithCovariance pose_with_covariance\nbool has_position_covariance\n"
+        "uint8 orientation_availability\ngeometry_msgs/TwistWithCovariance twist_with_covariance\n"
+        "bool has_twist\nbool has_twist_covariance\n"
+    ),
+    "DetectedObject": (
+        "float32 existence_probability\nObjectClassification[] classification\n"
+        "DetectedObjectKinematics kinematics\nShape shape\n"
+    ),
+    "DetectedObjects": "std_msgs/Header header\nDetectedObject[] objects\n",
+    "TrackedObjectKinematics": (
+        "geometry_msgs/PoseWithCovariance pose_with_covariance\n"
+        "geometry_msgs/TwistWithCovariance twist_with_covariance\n"
+        "geometry_msgs/AccelWithCovariance acceleration_with_covariance\n"
+        "uint8 orientation_availability\nbool is_stationary\n"
+    ),
+    "TrackedObject": (
+        "unique_identifier_msgs/UUID object_id\nfloat32 existence_probability\n"
+        "ObjectClassification[] classification\nTrackedObjectKinematics kinematics\nShape shape\n"
+    ),
+    "TrackedObjects": "std_msgs/Header header\nTrackedObject[] objects\n",
+}
+TIER4_MSGS = {
+    "Feature": "sensor_msgs/PointCloud2 cluster\nsensor_msgs/RegionOfInterest roi\n",
+    "DetectedObjectWithFeature": "autoware_perception_msgs/DetectedObject object\nFeature feature\n",
+    "DetectedObjectsWithFeature": "std_msgs/Header header\nDetectedObjectWithFeature[] feature_objects\n",
+}
+
+# By package, each after those that it needs.
+LAYOUTS = {"vision_msgs": VISION_MSGS, "autoware_perception_msgs": AUTOWARE_MSGS, "tier4_perception_msgs": TIER4_MSGS}
+
 
 @cache
 def ros2() -> Typestore:
     """Every message type that is read or written."""
     store = get_typestore(Stores.ROS2_JAZZY)
-    for name, text in VISION_MSGS.items():
-        store.register(get_types_from_msg(text, f"vision_msgs/msg/{name}"))
+    types: dict[str, Any] = {}
+    for package, layouts in LAYOUTS.items():
+        for name, text in layouts.items():
+            types |= get_types_from_msg(text, f"{package}/msg/{name}")
+    store.register(types)
     return store
 
 

@@ -34,6 +34,9 @@ class SctNode(Node):
     def __init__(self) -> None:
         super().__init__("sct")
         self._settings = parameters.declare(self, self._reconfigure)
+        (source,) = [source for source in INPUTS if source.name == self._settings.input_type]
+        if not message_class(source.message_type):
+            raise SctError(f"input_type is {source.name}, but {_missing(source.message_type)}")
         self._pipeline = Pipeline(self._settings)
         self._backlog = Backlog()
         self._health = Health(self)
@@ -53,11 +56,7 @@ class SctNode(Node):
         self._warm_up()
         if self._pipeline.intake.uses_transforms:
             self._follow_transforms()
-        self._listeners = [
-            Listener(self, source, self._settings.reliability, partial(self._receive, source))
-            for source in INPUTS
-            if message_class(source.message_type)
-        ]
+        self._listener = Listener(self, source, self._settings.reliability, partial(self._receive, source))
         self.create_timer(1.0, self._report, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
     def serve(self) -> bool:
@@ -87,7 +86,7 @@ class SctNode(Node):
         for output in outputs(self._settings, self._settings.marker_lifetime):
             if kind := message_class(output.message_type):
                 outlets.append(Outlet(self, output, kind))
-            else:
+            elif not output.optional:
                 unavailable.setdefault(_missing(output.message_type), []).append(f"~/{output.topic}")
         for reason, topics in unavailable.items():
             self.get_logger().warning(f"nothing is published on {' or '.join(topics)}: {reason}")
@@ -188,9 +187,8 @@ class SctNode(Node):
         """Publish the diagnostics."""
         self._callbacks += 1
         self._log_backends()
-        for listener in self._listeners:
-            if mismatch := listener.review():
-                self._health.warn(mismatch)
+        if mismatch := self._listener.review():
+            self._health.warn(mismatch)
         recognizer = self._pipeline.scene.recognizer
         about = {
             "model": recognizer.manifest.name,
@@ -207,8 +205,7 @@ class SctNode(Node):
         warnings = [backend.note for backend in backends if backend.building][:1]
         silent = self._health.silence > self._settings.input_timeout
         if silent:
-            topics = " or ".join(listener.topic for listener in self._listeners)
-            warnings.append(f"no input on {topics} for {self._health.silence:.0f} s")
+            warnings.append(f"no input on {self._listener.topic} for {self._health.silence:.0f} s")
         if self._socket_warning and (silent or self._had_large_cloud):
             warnings.append(self._socket_warning)
         return warnings
@@ -237,4 +234,6 @@ def _shows_a_working_back_end(frame: Frame) -> bool:
 
 def _missing(message_type: str) -> str:
     package = message_type.partition("/")[0]
+    if message_type == wire.FEATURE_OBJECTS:
+        return f"{package} is not installed. Source your Autoware workspace."
     return f"{package} is not installed. Run: sudo apt install ros-$ROS_DISTRO-{package.replace('_', '-')}"

@@ -23,7 +23,7 @@ class Outlet:
         self._output = output
         self._for_scans = node.create_publisher(message_class, f"~/{output.topic}", SCAN_DEPTH)
         self._for_bursts = self._for_scans
-        if not output.of_tracks:
+        if not (output.of_tracks or output.only_for):
             self._for_bursts = node.create_publisher(message_class, f"~/{output.topic}", MOST_MESSAGES)
 
     def publish(self, frame: Frame) -> None:

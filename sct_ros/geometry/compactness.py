@@ -7,10 +7,10 @@ from scipy.spatial import cKDTree
 from sct_ros.geometry.coordinates import sample_index
 
 OBJECT_SPAN = 8.0  # metres; what spans less is never taken for the ground, or for unassigned points
+ROOM_SPAN = 4.0  # metres; what spans less is never taken for a scan
 
 _CELL = 1.5  # metres: no segmenter links points that lie farther apart
 _USUAL_GAP = 0.6  # metres: few segmenters do, and then not in many places of one cluster
-_ROOM_SPAN = 4.0  # metres
 _MOST_CELLS = 48  # along one axis; the cells of a larger group grow
 _SCATTERED_PIECES = 4
 _GROUND_CELLS = 5  # the side of a filled square, which is wider than a vehicle's side or a wall is tall
@@ -40,14 +40,14 @@ def is_scattered(xyz: np.ndarray) -> bool:
 
 def is_whole_scan(xyz: np.ndarray) -> bool:
     """Whether points that come without ids are all that a sensor saw, rather than one cluster of it."""
-    if span(xyz) <= _ROOM_SPAN:
+    if span(xyz) <= ROOM_SPAN:
         return False
     return is_scattered(xyz) or _surrounds_the_sensor(xyz) or count_pieces(xyz, _USUAL_GAP) >= _SCATTERED_PIECES
 
 
 def stands_on_a_floor(xyz: np.ndarray) -> bool:
     """Whether many points are level with each other, under a sensor whose z is up, and wider than any vehicle."""
-    if xyz.shape[1] < 300 or span(xyz) <= _ROOM_SPAN:
+    if xyz.shape[1] < 300 or span(xyz) <= ROOM_SPAN:
         return False
     sample = xyz[:, sample_index(xyz.shape[1], 1024)].astype(np.float64)
     level = np.percentile(sample[2], 5)

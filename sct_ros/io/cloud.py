@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -85,22 +86,24 @@ def _row_step(message: Any, length: int) -> int:
 
 def encode_cloud(header: Any, columns: Mapping[str, np.ndarray]) -> bytes:
     """An unorganised cloud, with each field aligned and at its column's precision."""
-    layout = np.dtype([(name, values.dtype.newbyteorder("<")) for name, values in columns.items()], align=True)
+    layout, packed_fields = _layout(tuple((name, values.dtype) for name, values in columns.items()))
     points = np.zeros(len(next(iter(columns.values()))), layout)
-    fields = []
     for name, values in columns.items():
         points[name] = values
+    height_and_width = wire.integers(1, len(points))
+    # is_bigendian, padded to four bytes; point_step; row_step; and the length of the data
+    sizes = wire.integers(False, layout.itemsize, points.nbytes, points.nbytes)
+    is_dense = b"\1"
+    start = wire.Message(wire.packed_header(header) + height_and_width + packed_fields + sizes)
+    return b"".join([start, points.view(np.uint8).data, is_dense])
+
+
+@lru_cache
+def _layout(fields: tuple[tuple[str, np.dtype], ...]) -> tuple[np.dtype, bytes]:
+    """The type of one point, and the message's list of PointFields that describes it."""
+    layout = np.dtype([(name, dtype.newbyteorder("<")) for name, dtype in fields], align=True)
+    packed = wire.integers(len(fields))
+    for name, dtype in fields:
         offset = layout.fields[name][1]  # type: ignore[index]
-        fields.append(wire.kind("sensor_msgs/PointField")(name, offset, _CODES[values.dtype], count=1))
-    message = wire.kind("sensor_msgs/PointCloud2")(
-        header=header,
-        height=1,
-        width=len(points),
-        fields=fields,
-        is_bigendian=False,
-        point_step=layout.itemsize,
-        row_step=points.nbytes,
-        data=points.view(np.uint8),
-        is_dense=True,
-    )
-    return wire.encode(message)
+        packed += wire.text(name) + wire.integers(offset, _CODES[dtype], 1)
+    return layout, packed

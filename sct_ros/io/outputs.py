@@ -4,7 +4,7 @@ To add an output, write a function from a `Frame` to a message's bytes and list 
 """
 
 from collections.abc import Callable, Iterable
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -124,7 +124,7 @@ def _detections(frame: Frame, results: Results, ids: Iterable[str]) -> bytes:
     covariance = covariances(results)
     turned_score = results.score * results.flip_probability
     rows = zip(
-        map(cache(wire.text), results.label.tolist()),
+        map(wire.text, results.label.tolist()),
         wire.doubles(np.column_stack([results.score, results.center, orientation, covariance])),
         wire.doubles(np.column_stack([turned_score, results.center, turned, covariance])),
         (results.trust == Trust.AXIS).tolist(),

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from sct_ros.errors import CloudError, suggest
-from sct_ros.geometry.compactness import is_whole_scan, span, stands_on_a_floor
+from sct_ros.geometry.compactness import ROOM_SPAN, is_whole_scan, span, stands_on_a_floor
 from sct_ros.geometry.coordinates import check_scan, check_thickness, valid_points
 from sct_ros.io import wire
 from sct_ros.io.cloud import Cloud
@@ -110,6 +110,7 @@ def _check_not_too_small(xyz: np.ndarray, ids: np.ndarray) -> None:
 
 def _is_raw(xyz: np.ndarray, cloud: Cloud) -> bool:
     """Whether a cloud without ids is a sensor's whole scan, rather than one cluster of it."""
-    if cloud.organised or (xyz.shape[1] > _RAW_POINTS and span(xyz) > _RAW_SPAN):
+    cloud_span = span(xyz)
+    if cloud.organised or (xyz.shape[1] > _RAW_POINTS and cloud_span > _RAW_SPAN):
         return True
-    return is_whole_scan(xyz) or stands_on_a_floor(xyz)
+    return cloud_span > ROOM_SPAN and (is_whole_scan(xyz) or stands_on_a_floor(xyz))

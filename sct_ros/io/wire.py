@@ -1,7 +1,7 @@
 """ROS message types and their bytes, through `rosbags`."""
 
 import struct
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -119,6 +119,7 @@ def integers(*values: int) -> bytes:
     return struct.pack("<" + "i" * len(values), *values)
 
 
+@lru_cache(maxsize=4096)  # labels, ids and frames recur
 def text(value: str) -> bytes:
     """A string, padded to a multiple of 4 bytes."""
     content = value.encode() + b"\0"

@@ -35,6 +35,7 @@ class Scan:
     assembled: bool = False  # put together from a burst of one-cluster messages, which have their own answers
     fields: Mapping[str, np.ndarray] = field(default_factory=dict)  # the cloud's point fields, (n,) each
     id_field: str = ""  # which of them `ids` came from
+    trusted_ids: bool = False  # each id is a cluster however its points lie, as the message's type says
     warnings: tuple[str, ...] = ()
 
     @classmethod

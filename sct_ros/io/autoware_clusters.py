@@ -29,4 +29,4 @@ def decode_clusters(raw: bytes) -> Cloud:
         raise CloudError("every object's cluster needs numeric fields x, y and z")
     columns = {axis: np.concatenate([cluster.columns[axis] for cluster in filled], axis=None) for axis in "xyz"}
     columns["cluster_id"] = np.repeat(np.arange(len(clusters), dtype=np.int32), counts)
-    return Cloud(message.header, sum(counts), columns)
+    return Cloud(message.header, sum(counts), columns, id_field="cluster_id")

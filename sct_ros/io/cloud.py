@@ -25,6 +25,7 @@ class Cloud:
     count: int
     columns: Mapping[str, np.ndarray]  # by lower-case name; views that may be strided, unaligned or big-endian
     organised: bool = False  # whether the points form an image, as only a sensor's own do
+    id_field: str = ""  # the column of cluster ids, if the message's type leaves no doubt about them
 
     def column(self, name: str) -> np.ndarray:
         """A flat copy, in this machine's byte order."""

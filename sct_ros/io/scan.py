@@ -29,7 +29,7 @@ def read_scan(cloud: Cloud, settings: PipelineSettings, arrival: int = 0, *, nee
     if needs_metres:
         check_scan(xyz)
     fields = _ValidFields(cloud, valid)
-    id_field, ids = _cluster_ids(xyz, fields, settings)
+    id_field, ids = _cluster_ids(xyz, fields, settings, cloud.id_field)
     if needs_metres and ids is None:
         check_thickness(xyz)
     if needs_metres and ids is not None:
@@ -50,6 +50,7 @@ def read_scan(cloud: Cloud, settings: PipelineSettings, arrival: int = 0, *, nee
         arrival=arrival,
         fields=fields,
         id_field=id_field,
+        trusted_ids=bool(id_field) and id_field == cloud.id_field,
         warnings=(_FLATTENED,) if flattened else (),
     )
 
@@ -88,14 +89,14 @@ def _coordinates(cloud: Cloud) -> np.ndarray:
 
 
 def _cluster_ids(
-    xyz: np.ndarray, fields: Mapping[str, np.ndarray], settings: PipelineSettings
+    xyz: np.ndarray, fields: Mapping[str, np.ndarray], settings: PipelineSettings, known_field: str
 ) -> tuple[str, np.ndarray | None]:
     """The name of the id field and its (n,) values. An empty cloud is a whole scan with no clusters."""
     if not xyz.size:
         return "", np.empty(0, np.int32)
     if settings.segment:
         return "", None
-    if named := settings.cluster_field.lower():
+    if named := known_field or settings.cluster_field.lower():
         if named not in fields:
             raise CloudError(f"the cloud has no field {named!r} for cluster ids. {suggest(named, fields)}")
         return named, fields[named]

@@ -41,7 +41,7 @@ class Grouper:
     def __call__(self, scan: Scan, up: np.ndarray) -> Grouped:
         """Only a raw scan needs `up`."""
         if scan.ids is not None:
-            return Grouped(Grouping.by_id(scan.points, scan.ids, self._ignored_ids))
+            return Grouped(Grouping.by_id(scan.points, scan.ids, self._ignored_ids, trusted=scan.trusted_ids))
         if not is_raw(scan):
             return Grouped(Grouping.by_id(scan.points, np.zeros(len(scan.points), np.int32), trusted=True))
         segmentation = self._segmenter(scan.points, up)

@@ -13,11 +13,13 @@ from matplotlib.path import Path as Polygon
 from sct_ros import Scene
 from sct_ros.cli.main import main
 from sct_ros.errors import CloudError
+from sct_ros.geometry.compactness import is_scattered
 from sct_ros.geometry.rotations import random_turns
 from sct_ros.io import wire
 from sct_ros.io.autoware_clusters import decode_clusters
 from sct_ros.io.cloud import decode_cloud
 from sct_ros.io.outputs import outputs
+from sct_ros.io.scan import read_scan
 from sct_ros.settings import NodeSettings
 from sct_ros.simulation.drive import EGO, GROUND, simulate_drive
 
@@ -70,6 +72,15 @@ def test_a_clusters_id_is_its_place_in_the_message(clusters):
     np.testing.assert_array_equal(cloud.column("cluster_id"), ids)
     assert (cloud.header.frame_id, wire.nanoseconds(cloud.header)) == ("base_link", 7)
     assert decode_clusters(wire.encode(autoware.feature_objects([]))).count == 0
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_autowares_clusters_are_kept_however_sparse(count):
+    fence = np.array([(x, 0, z) for x in range(20, 45, 4) for z in np.arange(0, 2, 0.1)])
+    given = [fence + np.array([0, 5 * number, 0]) for number in range(count)]
+    assert all(is_scattered(points.T) for points in given)
+    scan = read_scan(decode_clusters(wire.encode(autoware.feature_objects(given))), NodeSettings())
+    assert Scene.load().process(scan).grouping.clusters.counts.tolist() == [len(fence)] * count
 
 
 def test_damaged_clusters_are_refused(car):

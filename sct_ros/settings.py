@@ -94,10 +94,13 @@ class BagSettings(PipelineSettings, frozen=True):
     truth_labels: Annotated[
         tuple[str, ...], Meta(description="the class that each value of that field stands for, from 0")
     ] = ()
+    truth_topic: Annotated[str, Meta(description="a Detection3DArray topic with the true boxes")] = ""
+    truth_range: Annotated[
+        float, Meta(gt=0, le=1e8, description="metres from the sensor within which every object has a true box")
+    ] = 40.0
 
 
 class EvalSettings(BagSettings, frozen=True):
     """The options of `sct eval`."""
 
-    truth_topic: Annotated[str, Meta(description="a Detection3DArray topic with the true boxes")] = ""
     rotate: Annotated[bool, Meta(description="turn each object of an object set at random")] = False

@@ -2,14 +2,18 @@
 
 from argparse import Namespace
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from sct_ros.cli import labelling
 from sct_ros.cli.options import read_settings
-from sct_ros.datasets import importers
+from sct_ros.datasets import importers, splitting
 from sct_ros.datasets.drives import from_drives
 from sct_ros.datasets.kitti import from_kitti
+from sct_ros.datasets.kitti_bag import TRUTH_TOPIC, write_bag
+from sct_ros.datasets.kitti_drive import read_kitti_drive
 from sct_ros.datasets.objects import ObjectSet
 from sct_ros.datasets.segmented import Cut
 from sct_ros.datasets.shapes import SPLITS, load_benchmark
@@ -28,7 +32,10 @@ def dataset(arguments: Namespace) -> None:
     sources = {
         "kitti": kitti,
         "drives": drives,
+        "kitti-drive": kitti_drive,
         "bag": bag,
+        "export": labelling.export_scans,
+        "labels": labels,
         "folders": folders,
         "shapes": shapes,
         "split": split,
@@ -41,6 +48,13 @@ def kitti(arguments: Namespace) -> None:
     _make(arguments, lambda: from_kitti(arguments.root, _clusters if arguments.segment else None))
 
 
+def kitti_drive(arguments: Namespace) -> None:
+    drive = read_kitti_drive(arguments.root)
+    write_bag(drive, arguments.out)
+    truth = "The drive has no labels." if drive.boxes is None else f"Give --truth-topic {TRUTH_TOPIC} for its boxes."
+    print(f"{arguments.out}: {len(drive.scans):,} scans. {truth}")
+
+
 def drives(arguments: Namespace) -> None:
     checker = Recognizer.load(arguments.check_with) if arguments.check_with else None
     _make(arguments, lambda: from_drives(arguments.drives, _clusters_and_pieces, arguments.copies, checker))
@@ -48,7 +62,16 @@ def drives(arguments: Namespace) -> None:
 
 def bag(arguments: Namespace) -> None:
     settings = read_settings(arguments, BagSettings)
-    _make(arguments, lambda: importers.from_bags(arguments.bags, settings, Grouper(settings).alone))
+    grouper = Grouper(settings)
+    if settings.truth_topic:
+        cut = partial(labelling.level_cut, grouper)
+        _make(arguments, lambda: importers.from_boxed_bags(arguments.bags, settings, cut))
+    else:
+        _make(arguments, lambda: importers.from_bags(arguments.bags, settings, grouper.alone))
+
+
+def labels(arguments: Namespace) -> None:
+    _make(arguments, lambda: labelling.corrected_set(arguments))
 
 
 def folders(arguments: Namespace) -> None:
@@ -70,7 +93,7 @@ def split(arguments: Namespace) -> None:
     paths = [
         _free(arguments.set.with_stem(f"{arguments.set.stem}_{half}"), arguments.overwrite) for half in ("train", "val")
     ]
-    for path, objects in zip(paths, importers.split(ObjectSet.load(arguments.set), arguments.share), strict=True):
+    for path, objects in zip(paths, splitting.split(ObjectSet.load(arguments.set), arguments.share), strict=True):
         objects.save(path)
         _describe(path, objects)
 
@@ -115,5 +138,6 @@ def _describe(path: Path, objects: ObjectSet) -> None:
     print(f"{path}: {len(objects):,} objects in {len(np.unique(objects.group)):,} groups")
     for label in np.unique(objects.label):
         rows = objects.label == label
-        boxed, points = np.isfinite(objects.box[rows, 6]).sum(), np.median(objects.clusters.counts[rows])
+        boxed = np.isfinite(objects.box[rows, 6]).sum()
+        points = np.median(objects.clusters.counts[rows])
         print(f"  {label:<14}{rows.sum():>8,}  ({boxed:,} with a box; {points:.0f} points at the median)")

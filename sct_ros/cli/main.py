@@ -13,6 +13,7 @@ from sct_ros.errors import SctError, needs
 from sct_ros.settings import BACKENDS, PRECISIONS, BagSettings, EvalSettings, PipelineSettings
 
 _ONLY_FOR_MODELS = ("model", "backend", "precision", "engines", "min_score", "scene", "fixed_frame")
+_TRUTH_FIELDS = ("truth_field", "truth_labels")
 
 
 def parser() -> argparse.ArgumentParser:
@@ -41,7 +42,7 @@ def parser() -> argparse.ArgumentParser:
         "files", nargs="+", type=Path, metavar="FILE", help="PCD, PLY, KITTI .bin, .npy, LAS or delimited text"
     )
     sub.add_argument("--json", action="store_true", help="print a JSON line for each cluster")
-    sub.add_argument("--picture", type=Path, metavar="PNG", help="save the files as seen from above")
+    sub.add_argument("--picture", type=Path, metavar="PNG", help="save the files as seen from above and from the side")
     columns(sub)
     add_settings(sub, PipelineSettings, without=["gravity_frame", "fixed_frame"])
 
@@ -53,6 +54,13 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("--jobs", type=whole, default=0, metavar="N", help="local processes (default: one for each core)")
     sub.add_argument("--dask", default="", metavar="ADDRESS", help="run on this Dask scheduler's workers instead")
     add_settings(sub, EvalSettings)
+
+    sub = command("view", "show the results of a bag or of point files in 3D, in Rerun")
+    sub.add_argument("inputs", nargs="+", type=Path, metavar="BAG", help="one bag, or point files")
+    sub.add_argument("--save", type=Path, metavar="FILE.rrd", help="write a recording instead, which needs no screen")
+    sub.add_argument("--overwrite", action="store_true", help="replace what is there")
+    columns(sub)
+    add_settings(sub, BagSettings, without=[*_TRUTH_FIELDS, "truth_range"])
 
     sub = command("play", "publish a bag's clouds to a live node")
     sub.add_argument("bag", type=Path, metavar="BAG")
@@ -96,7 +104,21 @@ def parser() -> argparse.ArgumentParser:
         help="cut each scan this often: whole, then thinned to fewer beams (default 1)",
     )
     output(sub, "the object set", "NPZ")
-    sub = command("bag", "from bags whose points have a label field", sets)
+    sub = command("kitti-drive", "turn a KITTI drive into a bag with TF and true boxes", sets)
+    sub.add_argument("root", type=Path, metavar="DIR", help="a raw drive's _sync folder, or training/velodyne/NNNN")
+    sub.add_argument("--out", type=Path, required=True, metavar="BAG", help="the new bag's folder")
+    sub = command("export", "write a bag's scans with the model's boxes, to correct in SUSTechPOINTS", sets)
+    sub.add_argument("bag", type=Path, metavar="BAG")
+    sub.add_argument("--out", type=Path, required=True, metavar="DIR", help="a scene of that tool; it is only added to")
+    sub.add_argument("--scans", type=whole, default=30, metavar="N", help="the most doubtful and varied (default 30)")
+    add_settings(sub, BagSettings, without=[*_TRUTH_FIELDS, "truth_topic", "truth_range", "scene"])
+    sub = command("labels", "from scans whose boxes were corrected in SUSTechPOINTS", sets)
+    sub.add_argument("folders", nargs="+", type=Path, metavar="DIR", help="with lidar/ and label/")
+    sub.add_argument("--unchanged", action="store_true", help="also take scans whose boxes are still the model's")
+    output(sub, "the object set", "NPZ")
+    wanted = ("sensor_height", "min_range", "cluster_tolerance", "truth_range")
+    add_settings(sub, BagSettings, without=set(BagSettings.__struct_fields__).difference(wanted))
+    sub = command("bag", "from bags with a topic of true boxes, or whose points have a label field", sets)
     sub.add_argument("bags", nargs="+", type=Path, metavar="BAG")
     output(sub, "the object set", "NPZ")
     add_settings(sub, BagSettings, without=_ONLY_FOR_MODELS)
@@ -108,7 +130,9 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("name", type=str.lower, choices=("modelnet40", "scanobjectnn", "shapenetpart", "shapenet-cars"))
     sub.add_argument("root", type=Path, metavar="DIR", help="the unpacked download, or the folder that holds it")
     output(sub, "the folder for the object sets", "DIR")
-    sub = command("split", "write NAME_train.npz and NAME_val.npz, which share no group", sets)
+    sub = command(
+        "split", "write NAME_train.npz and NAME_val.npz, which share no group and both have every class", sets
+    )
     sub.add_argument("set", type=Path, metavar="NAME.npz")
     sub.add_argument("--share", type=positive, default=0.2, help="of the groups, for validation (default 0.2)")
     sub.add_argument("--overwrite", action="store_true", help="replace what is there")
@@ -151,6 +175,10 @@ def _command(name: str) -> Callable[[argparse.Namespace], int | None]:
             from sct_ros.cli.bags import evaluate
 
             return evaluate
+        case "view":
+            from sct_ros.cli.view import view
+
+            return view
         case "play":
             from sct_ros.cli.bags import play
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from sct_ros.cli.options import read_settings
 from sct_ros.errors import CloudError, FileError, needs
-from sct_ros.evaluation.views import View, view_of
+from sct_ros.evaluation.views import View, view_of_frame
 from sct_ros.geometry.rotations import level_frame, quaternions
 from sct_ros.io.files import read_points
 from sct_ros.results import Results, Trust
@@ -39,24 +39,24 @@ def predict(arguments: Namespace) -> int:
         with needs("eval"):
             from sct_ros.evaluation import pictures
     views: list[View] = []
-    ups = []
+    judged = 0
     with closing(Pipeline(read_settings(arguments, PipelineSettings))) as pipeline:
         for path in arguments.files:
             try:
-                frame = _judge_file(pipeline, path, arguments.columns)
+                frame = judge_file(pipeline, path, arguments.columns)
             except (FileError, CloudError) as error:
                 _log.error(error if isinstance(error, FileError) else f"{path}: {error}")
                 continue
             _print(path, frame, arguments.json)
-            ups.append(frame.up)
+            judged += 1
             if arguments.picture:
-                views.append(view_of(path.name, frame.grouping.clusters, frame.results))
+                views.append(view_of_frame(path.name, frame))
     if views:
-        arguments.picture.write_bytes(pictures.from_above(views, level_frame(ups[0])[:, :2]))
-    return int(len(ups) < len(arguments.files))
+        arguments.picture.write_bytes(pictures.scans(views))
+    return int(judged < len(arguments.files))
 
 
-def _judge_file(pipeline: Pipeline, path: Path, columns: Sequence[str]) -> Frame:
+def judge_file(pipeline: Pipeline, path: Path, columns: Sequence[str]) -> Frame:
     """Files have no stamps and need not follow each other, so each starts afresh."""
     scan = pipeline.read(read_points(path, columns))
     if not len(scan.points):

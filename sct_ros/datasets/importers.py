@@ -1,14 +1,17 @@
-"""Object sets from users' own bags and folders, and splitting them."""
+"""Object sets from users' own bags and folders."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from tqdm import tqdm
 
+from sct_ros.datasets.boxed import Cutter, examples_from_boxes
 from sct_ros.datasets.labels import cluster_labels
 from sct_ros.datasets.objects import ObjectSet, Row
+from sct_ros.datasets.segmented import Example, object_set
 from sct_ros.errors import CloudError, FileError, suggest
 from sct_ros.geometry.cat import MIN_POINTS
 from sct_ros.geometry.compactness import is_whole_scan
@@ -18,6 +21,7 @@ from sct_ros.io.files import READERS, read_points
 from sct_ros.io.intake import Intake
 from sct_ros.io.playback import input_topic, recorded_scans
 from sct_ros.io.scan import read_scan
+from sct_ros.io.true_boxes import BoxTopic
 from sct_ros.labels import NO_TRUTH, STANDARD
 from sct_ros.scan import Grouping, Scan
 from sct_ros.settings import BagSettings, PipelineSettings
@@ -27,15 +31,49 @@ GROUP_SECONDS = 10  # a bag's objects are grouped by stretches of this length, s
 # Gives a scan's clusters and its (3,) up direction.
 Grouper = Callable[[Scan], tuple[Grouping, np.ndarray]]
 
+T = TypeVar("T")
+
 _log = logging.getLogger("sct_ros")
 
 
 def from_bags(paths: Sequence[Path], settings: BagSettings, grouper: Grouper) -> ObjectSet:
-    """The annotated clusters, turned so that z is up."""
-    return ObjectSet.of([row for path in paths for row in _rows_of_bag(Bag(path), settings, grouper)])
+    """The clusters whose points have a class, turned so that z is up."""
+    rows: list[Row] = []
+    for path in paths:
+        for scan, (grouping, up), group in _clustered_scans(Bag(path), settings, grouper):
+            level = level_frame(up)
+            for points, label in zip(grouping.clusters.split(), _labels(path, scan, grouping, settings), strict=True):
+                if label != NO_TRUTH and len(points) >= MIN_POINTS:
+                    rows.append((points @ level, label, None, group))
+    return ObjectSet.of(rows)
 
 
-def _rows_of_bag(bag: Bag, settings: BagSettings, grouper: Grouper) -> Iterator[Row]:
+def from_boxed_bags(paths: Sequence[Path], settings: BagSettings, cutter: Cutter) -> ObjectSet:
+    """The clusters of the scans that have boxes on `settings.truth_topic`, with the class and box of each."""
+    examples: list[Example] = []
+    for path in paths:
+        bag = Bag(path)
+        truth = BoxTopic(bag, settings.truth_topic)
+        without_boxes = 0
+        for scan, cut, group in _clustered_scans(bag, settings, cutter):
+            boxes = truth.at(scan)
+            without_boxes += boxes is None
+            if boxes is not None:
+                examples += examples_from_boxes(cut, boxes, settings.truth_range, group)
+        if without_boxes:
+            _log.warning(
+                "%s: %d scans have no truth within 50 ms of their stamp, and are left out", path, without_boxes
+            )
+    return object_set(examples)
+
+
+def group_name(bag: Bag, elapsed: int) -> str:
+    """For the objects that were recorded `elapsed` nanoseconds after the bag's first scan."""
+    return f"{bag.path.name}:{elapsed // (GROUP_SECONDS * 10**9)}"
+
+
+def _clustered_scans(bag: Bag, settings: BagSettings, cluster: Callable[[Scan], T]) -> Iterator[tuple[Scan, T, str]]:
+    """Each scan that is not refused, with what `cluster` makes of it and its group."""
     topic, _ = input_topic(bag, settings.topic)
     start = None
     refusals = []
@@ -45,16 +83,12 @@ def _rows_of_bag(bag: Bag, settings: BagSettings, grouper: Grouper) -> Iterator[
                 raise scan
             if scan.assembled:
                 continue
-            grouping, up = grouper(scan)
+            clustered = cluster(scan)
         except CloudError as error:
             refusals.append(str(error))
             continue
         start = scan.arrival if start is None else start
-        group = f"{bag.path.name}:{(scan.arrival - start) // (GROUP_SECONDS * 10**9)}"
-        level = level_frame(up)
-        for points, label in zip(grouping.clusters.split(), _labels(bag.path, scan, grouping, settings), strict=True):
-            if label != NO_TRUTH and len(points) >= MIN_POINTS:
-                yield points @ level, label, None, group
+        yield scan, clustered, group_name(bag, scan.arrival - start)
     for warning in bag.warnings():
         _log.warning(warning)
     if refusals:
@@ -109,15 +143,3 @@ def _read_object(path: Path, columns: Sequence[str]) -> np.ndarray:
     if is_whole_scan(scan.points.T):
         raise FileError(f"{path} holds a whole scan. Each file must hold the points of one object.")
     return scan.points
-
-
-def split(objects: ObjectSet, share: float, seed: int = 0) -> tuple[ObjectSet, ObjectSet]:
-    """Training and validation sets that share no group."""
-    groups = np.unique(objects.group)
-    if len(groups) < 2:
-        raise FileError(
-            "the set has one group, whose objects may recur. Make the validation set from another recording."
-        )
-    count = np.clip(round(share * len(groups)), 1, len(groups) - 1)
-    validation = np.isin(objects.group, np.random.default_rng(seed).permutation(groups)[:count])
-    return objects.take(np.flatnonzero(~validation)), objects.take(np.flatnonzero(validation))

@@ -38,7 +38,8 @@ class Tally:
     def __init__(self) -> None:
         self.found: Counter[str] = Counter()
         self.confusion: Counter[tuple[str, str]] = Counter()  # truth, then label
-        self.heading, self.up = np.zeros((2, 180 * _STEPS + 1))
+        self.heading = np.zeros(180 * _STEPS + 1)  # a histogram of the errors, from 0° to 180°
+        self.up = np.zeros_like(self.heading)
         self._gaps = np.zeros(_SCORE_BINS)  # sums of score less correctness
         self._sums: dict[str, np.ndarray] = {}  # sum and count
 
@@ -86,7 +87,9 @@ class Tally:
         tally = cls()
         tally.found = Counter(state["found"])
         tally.confusion = Counter({(truth, label): count for (truth, label), count in state["confusion"]})
-        tally.heading, tally.up, tally._gaps = (np.array(state[name]) for name in ("heading", "up", "gaps"))
+        tally.heading = np.array(state["heading"])
+        tally.up = np.array(state["up"])
+        tally._gaps = np.array(state["gaps"])
         tally._sums = {name: np.array(pair) for name, pair in state["sums"].items()}
         return tally
 
@@ -94,14 +97,16 @@ class Tally:
         table = {}
         for name in sorted({name for pair in self.confusion for name in pair}):
             hits = self.confusion[name, name]
-            true, said = (sum(n for pair, n in self.confusion.items() if pair[side] == name) for side in (0, 1))
+            true = sum(count for (truth, _), count in self.confusion.items() if truth == name)
+            said = sum(count for (_, label), count in self.confusion.items() if label == name)
             rates = {"precision": hits / max(said, 1), "recall": hits / max(true, 1), "f1": 2 * hits / (true + said)}
             table[name] = {key: round(100 * value, 2) for key, value in rates.items()} | {"support": true}
         return table
 
     def figures(self) -> dict[str, float]:
         """Percentages, degrees and metres; a figure that the truth cannot give is left out."""
-        scored, classes = self.confusion.total(), self.classes()
+        scored = self.confusion.total()
+        classes = self.classes()
         figures: dict[str, float] = {"clusters": self.found.total(), "scored": scored}
         if not scored:
             return figures

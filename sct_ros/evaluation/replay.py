@@ -11,17 +11,20 @@ from tqdm import tqdm
 
 from sct_ros.datasets.objects import ObjectSet
 from sct_ros.errors import CloudError, FileError
+from sct_ros.evaluation.object_metrics import ObjectScorer
 from sct_ros.evaluation.scoring import observe, posed
 from sct_ros.evaluation.summary import SCANS_SHOWN, Summary
 from sct_ros.evaluation.tables import OBJECT_COLUMNS, TRACK_COLUMNS, object_rows, table, track_rows
-from sct_ros.evaluation.truth import truth_source
-from sct_ros.evaluation.views import view_of
+from sct_ros.evaluation.truth import TopicTruth, truth_source
+from sct_ros.evaluation.views import History, view_of_frame
 from sct_ros.geometry.coordinates import check_clusters
 from sct_ros.io import wire
 from sct_ros.io.bags import Bag
 from sct_ros.io.outputs import outputs
 from sct_ros.io.playback import input_topic, recorded_scans
+from sct_ros.io.true_boxes import LabelledBoxes
 from sct_ros.scan import Scan
+from sct_ros.scene.grouping import Z_UP
 from sct_ros.scene.pipeline import Pipeline
 from sct_ros.scene.scene import Scene
 from sct_ros.scene.threshold import thresholded
@@ -55,7 +58,7 @@ def _score_object_set(path: Path, folder: Path, scene: Scene, settings: EvalSett
     seen = observe(clusters, results, truth, architecture)
 
     summary = Summary()
-    summary.add(path.name, objects.clusters, results, seen)
+    summary.add(path.name, objects.clusters, results, seen, Z_UP)
     if settings.rotate and recognizer.upright:
         summary.warn("an upright model is not told how --rotate has turned each object, so it is bound to fail")
     with table(folder / "objects.csv", OBJECT_COLUMNS) as writer:
@@ -75,7 +78,7 @@ def _replay_bag(bag: Bag, folder: Path, pipeline: Pipeline, settings: EvalSettin
             bar.update(replay.inputs - bar.n)
 
     summary = replay.summary
-    for warning in [*bag.warnings(), *replay.truth.warnings()]:
+    for warning in [*bag.warnings(), *replay.truth.warnings(), *replay.object_scorer.finish()]:
         summary.warn(warning)
     if not summary.counts["scans"]:
         reasons = " ".join(dict.fromkeys(summary.warnings[:1] + bag.warnings()))
@@ -89,10 +92,12 @@ class _BagReplay:
     def __init__(self, bag: Bag, folder: Path, pipeline: Pipeline, settings: EvalSettings, files: ExitStack) -> None:
         self._pipeline = pipeline
         self._architecture = pipeline.scene.recognizer.manifest.architecture
+        self._has_scene = settings.scene
         self._name = bag.path.name
         self._expected_inputs = bag.counts.get(input_topic(bag, settings.topic)[0]) or 30
         self.summary = Summary()
         self.truth = truth_source(bag, settings, self._architecture.labels)
+        self.object_scorer = ObjectScorer(self.summary.objects, self._architecture.labels, settings.truth_range)
         self.inputs = 0  # how many have been taken, refused ones too
         self._recorded = 0  # when the last input was recorded, in nanoseconds
         self._last_of_frame: dict[str, int] = {}  # by frame id: the number of the last input, which ends a burst
@@ -137,6 +142,9 @@ class _BagReplay:
             self.inputs += 1
         if frame.tracks is not None:
             self._tracks.writerows(track_rows(self._last_of_frame.get(scan.frame_id, 0), frame))
+            self._score_objects(frame)
+        if scan.whole or not self._has_scene:
+            self._keep_view(frame)
         for warning in (*scan.warnings, *frame.warnings):
             self.summary.warn(warning)
         for output, connection in self._channels:
@@ -147,9 +155,24 @@ class _BagReplay:
         clusters = frame.grouping.clusters
         seen = observe(clusters, frame.results, self.truth(frame.scan, frame.grouping), self._architecture)
         self.summary.counts["scans"] += 1
-        self.summary.add(f"scan {self.inputs}", clusters, frame.results, seen)
+        self.summary.add(f"scan {self.inputs}", clusters, frame.results, seen, frame.up)
         self._objects.writerows(object_rows(self.inputs, frame.scan.stamp, frame.grouping.names(), frame.results, seen))
 
+    def _score_objects(self, frame: Frame) -> None:
+        if (boxes := self._true_boxes(frame)) is not None:
+            self.object_scorer.add(frame, boxes)
+        histories = self.summary.histories
+        if not histories and frame.objects:
+            histories.append(History.starting_at(self._name, frame))
+        if histories:
+            histories[0].add(frame)
+
+    def _keep_view(self, frame: Frame) -> None:
+        """Keep a few scans for the report, spread over the bag."""
+        number = self._last_of_frame.get(frame.scan.frame_id, 0)
         shown = len(self.summary.scans)
-        if len(clusters) and shown < SCANS_SHOWN and self.inputs >= shown * self._expected_inputs / SCANS_SHOWN:
-            self.summary.scans.append(view_of(f"{self._name}, scan {self.inputs}", clusters, frame.results))
+        if len(frame.results) and shown < SCANS_SHOWN and number >= shown * self._expected_inputs / SCANS_SHOWN:
+            self.summary.scans.append(view_of_frame(f"{self._name}, scan {number}", frame, self._true_boxes(frame)))
+
+    def _true_boxes(self, frame: Frame) -> LabelledBoxes | None:
+        return self.truth.topic.at(frame.scan) if isinstance(self.truth, TopicTruth) else None

@@ -31,7 +31,8 @@ class Truth(NamedTuple):
 
 def posed(objects: ObjectSet, architecture: Architecture, turns: np.ndarray | None = None) -> tuple[Clusters, Truth]:
     """An object set with its truth, each object turned about the sensor if `turns` are given."""
-    clusters, box = objects.clusters, objects.box.astype(float)
+    clusters = objects.clusters
+    box = objects.box.astype(float)
     truth = Truth(objects.label, about_z(box[:, 6]), box[:, :3], box[:, 3:6], objects.parts_as(architecture.part_names))
     if turns is None:
         return clusters, truth
@@ -65,15 +66,21 @@ def _part_iou(clusters: Clusters, results: Results, truth: Truth, architecture: 
     iou = np.full(len(clusters), np.nan)
     if results.parts is None or truth.parts is None:
         return iou
-    count, known = len(architecture.part_names), (truth.parts > 0) & (truth.parts < len(architecture.part_names))
-    cell = clusters.spread(np.arange(len(clusters)) * count)[known]
-    true, said = cell + truth.parts[known], cell + results.parts[known]
-    true_n, said_n, both = (
-        np.bincount(c, minlength=len(clusters) * count).reshape(-1, count) for c in (true, said, true[true == said])
-    )
-    union = true_n + said_n - both
+    count = len(architecture.part_names)
+    known = (truth.parts > 0) & (truth.parts < count)
+    first_cell = clusters.spread(np.arange(len(clusters)) * count)[known]
+    true_cell = first_cell + truth.parts[known]
+    said_cell = first_cell + results.parts[known]
+
+    def points_in(cells: np.ndarray) -> np.ndarray:
+        """(clusters, parts)."""
+        return np.bincount(cells, minlength=len(clusters) * count).reshape(-1, count)
+
+    true_points = points_in(true_cell)
+    both = points_in(true_cell[true_cell == said_cell])
+    union = true_points + points_in(said_cell) - both
     each = np.where(union, both / np.maximum(union, 1), 1)
     for label, own in zip(architecture.labels, architecture.part_table(), strict=True):
-        rows = (truth.label == label) & true_n.any(1)
+        rows = (truth.label == label) & true_points.any(1)
         iou[rows] = each[rows][:, own].mean(1)
     return iou

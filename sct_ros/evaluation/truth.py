@@ -1,30 +1,24 @@
 """Where a bag's truth comes from: fields of its points, or a topic of boxes."""
 
-from collections import deque
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
-from sct_ros.datasets.labels import MAJORITY, NOT_ANNOTATED, cluster_labels
+from sct_ros.datasets.boxed import cluster_truth
+from sct_ros.datasets.labels import NOT_ANNOTATED, cluster_labels
 from sct_ros.errors import CloudError, FileError, suggest
 from sct_ros.evaluation.scoring import Truth
-from sct_ros.geometry.boxes import Box
-from sct_ros.geometry.clusters import Clusters
-from sct_ros.geometry.rotations import matrices
 from sct_ros.io import wire
-from sct_ros.io.bags import Bag, Message
+from sct_ros.io.bags import Bag
 from sct_ros.io.playback import input_topic
 from sct_ros.io.scan import read_scan
-from sct_ros.labels import BACKGROUND, NO_TRUTH
+from sct_ros.io.true_boxes import BoxTopic
+from sct_ros.labels import BACKGROUND
 from sct_ros.scan import Grouping, Scan
 from sct_ros.settings import EvalSettings
 
 USUAL_FIELD = "label"
 PART_FIELDS = ("part", "part_label")
-MARGIN = 0.15  # metres by which a box is widened, since labelled boxes are tight
-SYNC = 0.05e9  # nanoseconds between the stamps of a scan and its boxes
-WINDOW = 2e9  # nanoseconds between the times at which they were recorded
 
 
 class FieldTruth:
@@ -56,53 +50,28 @@ class FieldTruth:
 class TopicTruth:
     """A cluster takes the box that holds most of it, and is background if next to none of it is in any box."""
 
-    def __init__(self, messages: Iterator[Message]) -> None:
-        self._messages = messages
-        self._near: deque[tuple[int, Any]] = deque()  # when it was recorded, and a Detection3DArray
+    def __init__(self, topic: BoxTopic) -> None:
+        self.topic = topic
         self._unmatched = 0
 
     def __call__(self, scan: Scan, grouping: Grouping) -> Truth:
-        detections = self._detections(scan)
-        self._unmatched += detections is None
-        if detections is None or not len(grouping.ids):
+        boxes = self.topic.at(scan)
+        self._unmatched += boxes is None
+        if boxes is None:
             return Truth.blank(len(grouping.ids))
-        return _truth_from_boxes(grouping.clusters, detections)
+        label, box = cluster_truth(grouping.clusters, boxes)
+        return Truth(label, box.rotation, box.center, box.size)
 
     def warnings(self) -> list[str]:
         if not self._unmatched:
             return []
         return [f"{self._unmatched} scans have no truth within 50 ms of their stamp, and are not scored"]
 
-    def _detections(self, scan: Scan) -> list[Any] | None:
-        self._read_around(scan.arrival)
-
-        def gap(array: Any) -> int:
-            return abs(wire.nanoseconds(array.header) - scan.stamp)
-
-        nearest = min((array for _, array in self._near), key=gap, default=None)
-        if nearest is None or gap(nearest) > SYNC:
-            return None
-        frame_id = nearest.header.frame_id
-        if frame_id.lstrip("/") not in ("", scan.frame_id.lstrip("/")):
-            raise FileError(f"the truth's frame is {frame_id!r}, but must be the clouds': {scan.frame_id!r}")
-        return list(nearest.detections)
-
-    def _read_around(self, time: int) -> None:
-        while (not self._near or self._near[-1][0] < time + WINDOW) and (message := next(self._messages, None)):
-            if message.ros1:
-                raise FileError(f"{message.topic}: ROS 1 detections number their classes, and cannot serve as truth")
-            try:
-                self._near.append((message.time, wire.decode(message.data, wire.DETECTIONS)))
-            except Exception as error:  # damaged bytes can fail anywhere in the generated parser
-                raise FileError(f"{message.topic} has a message that is not of vision_msgs 4") from error
-            while self._near and self._near[0][0] < time - WINDOW:
-                self._near.popleft()
-
 
 def truth_source(bag: Bag, settings: EvalSettings, model_labels: Sequence[str]) -> FieldTruth | TopicTruth:
     """The topic or the field that the settings name; else `label`, if it holds classes."""
     if settings.truth_topic:
-        return TopicTruth(bag.messages([bag.topic(wire.DETECTIONS, settings.truth_topic, "--truth-topic")]))
+        return TopicTruth(BoxTopic(bag, settings.truth_topic))
     names = settings.truth_labels or model_labels
     notes = []
     if wire.DETECTIONS in bag.topics.values():
@@ -145,40 +114,3 @@ def _doubt_about_label(bag: Bag, settings: EvalSettings, names: Sequence[str]) -
             return "it would make road users of most of a raw scan, so its numbering is another. See --truth-labels."
         return None
     return doubt
-
-
-def _truth_from_boxes(clusters: Clusters, detections: list[Any]) -> Truth:
-    truth = Truth.blank(len(clusters))
-    labels = np.full(len(clusters), NO_TRUTH, object)
-    best_share = np.zeros(len(clusters))  # of a cluster's points, in the one box that holds most
-    low, high = clusters.bounds()
-    boxes = [(_box(detection), _label(detection)) for detection in detections]
-    for box, label in sorted(boxes, key=lambda pair: pair[0].size.prod()):  # of equal shares, the smallest box wins
-        reach = np.linalg.norm(box.size) / 2 + 2 * MARGIN
-        rows = np.flatnonzero(((low < box.center + reach) & (high > box.center - reach)).all(1))
-        if not len(rows):
-            continue
-        near = clusters.take(rows)
-        share = near.mean(box.contains(near.xyz.T, MARGIN).astype(float))
-        taken = rows[(share >= MAJORITY) & (share > best_share[rows])]
-        best_share[rows] = np.maximum(best_share[rows], share)
-        labels[taken] = label
-        truth.rotation[taken] = box.rotation
-        truth.center[taken] = box.center
-        truth.size[taken] = box.size
-    labels[best_share < 1 - MAJORITY] = BACKGROUND
-    return truth._replace(label=labels.astype(str))
-
-
-def _box(detection: Any) -> Box:
-    position = detection.bbox.center.position
-    turn = detection.bbox.center.orientation
-    size = detection.bbox.size
-    quaternion = np.array([turn.x, turn.y, turn.z, turn.w])
-    rotation = matrices(quaternion) if quaternion.any() else np.eye(3)
-    return Box(np.array([position.x, position.y, position.z]), rotation, np.array([size.x, size.y, size.z]))
-
-
-def _label(detection: Any) -> str:
-    best = max(detection.results, key=lambda result: result.hypothesis.score, default=None)
-    return best.hypothesis.class_id.strip().lower() if best else NO_TRUTH

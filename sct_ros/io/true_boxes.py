@@ -50,9 +50,9 @@ class LabelledBoxes:
     def take(self, rows: np.ndarray) -> LabelledBoxes:
         return LabelledBoxes(self.box.take(rows), self.label[rows], self.track[rows])
 
-    def turned(self, frame: np.ndarray) -> LabelledBoxes:
-        """In coordinates along the columns of the (3, 3) `frame`."""
-        box = Box(self.box.center @ frame, frame.T @ self.box.rotation, self.box.size)
+    def in_frame(self, axes: np.ndarray, origin: np.ndarray | float = 0.0) -> LabelledBoxes:
+        """In coordinates along the columns of the (3, 3) `axes`, from the (3,) `origin`."""
+        box = Box((self.box.center - origin) @ axes, axes.T @ self.box.rotation, self.box.size)
         return LabelledBoxes(box, self.label, self.track)
 
     def objects(self) -> LabelledBoxes:

@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 from scipy.spatial import cKDTree
 
 from sct_ros.geometry.boxes import Box
@@ -89,6 +90,14 @@ def set_beside(rng, scan, car_boxes, people, kinds=KINDS, gaps=(0.1, 0.4)):
         return scan, []
     added = np.concatenate(bodies).astype(scan.dtype)
     return np.concatenate([scan[~hidden(scan, added)], added]), placed
+
+
+def matched(objects, places, labels, reach):
+    """Which of the (places, 3) have an object of their own, of one of the labels, within `reach` seen from above."""
+    centres = np.reshape([item.center for item in objects if item.label in labels], (-1, 3))
+    near = np.linalg.norm(places[:, None, :2] - centres[:, :2], axis=2) < reach
+    rows, columns = linear_sum_assignment(~near)
+    return np.isin(np.arange(len(places)), rows[near[rows, columns]])
 
 
 def hidden(points, others):

@@ -91,8 +91,11 @@ def ground_plane(sample: Sample) -> Plane | None:
     return max(planes, key=lambda plane: _likeness(sample, plane), default=None)
 
 
-def ground_plane_near(sample: Sample, up: np.ndarray) -> Plane | None:
-    """The lowest large plane that faces about `up`. Its point is relative to the sample's middle."""
+def ground_plane_near(sample: Sample, up: np.ndarray, depth: float | None = None) -> Plane | None:
+    """The lowest large plane that faces about `up`. Its point is relative to the sample's middle.
+
+    With a `depth`, a large plane about that many metres under the cloud's origin wins over any other.
+    """
     points = sample.points
     if len(points) < _MIN_SUPPORT:
         return None
@@ -104,7 +107,14 @@ def ground_plane_near(sample: Sample, up: np.ndarray) -> Plane | None:
     anchors = np.concatenate([anchors[rows], points[level]])
     heights = _heights(points, normals, anchors)
     weights = _nearness(points)
-    support = (np.abs(heights) < _BAND) @ weights / (1 + 30 * ((heights < -_CLEAR) @ weights))
+    area = (np.abs(heights) < _BAND) @ weights
+    origin_heights = ((-sample.middle - anchors) * normals).sum(axis=1)
+    # Much may lie under a bridge or a quay. A plane that may be above the sensor is then more likely a ceiling.
+    under_sensor = (origin_heights > -_CLEAR) & (np.linalg.norm(sample.middle) < _REACH)
+    support = area / (1 + np.where(under_sensor, 4, 30) * ((heights < -_CLEAR) @ weights))
+    if depth is not None:
+        expected = (np.abs(origin_heights - depth) < _CLEAR) & (area > area.max() / 4)
+        support = area * expected if expected.any() else support
     best = (support * (normals @ up) ** 20).argmax()  # a tilt of 15° halves the support
     return _refine(points, Plane(normals[best], anchors[best]))
 

@@ -50,7 +50,7 @@ class Segmenter:
         """Segment (n, 3) points in metres. `up` is in their frame, and within 20° of the ground's normal."""
         up = direction(up)
         sample = thin(points)
-        plane = ground_plane_near(sample, up)
+        plane = ground_plane_near(sample, up, self._sensor_height)
         axes, base = self._ground_frame(sample, plane, up)
         xyz = _in_frame(points, axes, base)
         usable = np.einsum("ip,ip->p", xyz, xyz) < MAX_RANGE**2
@@ -60,7 +60,7 @@ class Segmenter:
         sensor = locate_sensor(xyz, origin=-base @ axes)
         if self._sensor_height is not None:
             sensor[2] = self._sensor_height
-        height = xyz[2] if plane is None else height_above_ground(xyz)
+        height = xyz[2] if plane is None else height_above_ground(xyz, sensor[2])
         ground = height < float(np.clip(sensor[2] / 5, _GROUND_BAND / 2, _GROUND_BAND))
         if plane is None and self._sensor_height is None:
             ground[:] = False

@@ -10,12 +10,13 @@ _STEEP = 0.3  # the steepest rise of ground that is seen without a break
 _STEP = 0.12  # metres that the ground may rise at once, on top of the slope
 _ROUGH = 0.3  # metres above a cell's lowest point, from which a point shows that something stands there
 _HEADROOM = 2.0  # metres above a cell's lowest point, from which a point is a roof or a tree's crown
-_MIN_CELLS = 8  # of a stretch of ground
+_MIN_CELLS = 8  # of a stretch of ground; a lone scan line across a car has fewer
+_DECK_CELLS = 60  # of a stretch that is ground even if it stands high
 _PIT = 0.5  # metres under the ground around it, from which a point is a reflection
 
 
-def height_above_ground(xyz: np.ndarray) -> np.ndarray:
-    """Metres above the local ground, (n,), for (3, n) points whose z is their height above the ground's plane."""
+def height_above_ground(xyz: np.ndarray, sensor_height: float) -> np.ndarray:
+    """Metres above the local ground, (n,), for (3, n) points. Their z and the sensor's are above the ground's plane."""
     cell, shape = _cells(xyz[:2])
     z = xyz[2]
     lowest = np.full(shape[0] * shape[1], np.inf, np.float32)
@@ -23,7 +24,7 @@ def height_above_ground(xyz: np.ndarray) -> np.ndarray:
     rise = z - lowest[cell]
     flat = np.isfinite(lowest)
     flat[cell[(rise > _ROUGH) & (rise < _HEADROOM)]] = False
-    return z - _surface(lowest.reshape(shape), flat.reshape(shape)).ravel()[cell]
+    return z - _surface(lowest.reshape(shape), flat.reshape(shape), sensor_height).ravel()[cell]
 
 
 def height_without_ground(xyz: np.ndarray) -> np.ndarray:
@@ -44,12 +45,16 @@ def _cells(xy: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
     return (index[0] * columns + index[1]).astype(np.intp), (rows, columns)
 
 
-def _surface(lowest: np.ndarray, flat: np.ndarray) -> np.ndarray:
+def _surface(lowest: np.ndarray, flat: np.ndarray, sensor_height: float) -> np.ndarray:
     """The ground's height in every cell, from each cell's lowest point and whether nothing stands in it."""
     lowest = _without_reflections(lowest, flat)
     flat = flat & np.isfinite(lowest)
     gentle = flat & (lowest <= minimum_filter(lowest, 3) + _STEEP * _CELL)
-    seen = _wide_regions(gentle, seeds=lowest <= _erode(lowest, _SLOPE) + _STEP)
+    region, _ = label(gentle, structure=np.ones((3, 3)))
+    low = (np.abs(lowest) < _STEP) | (lowest <= _erode(lowest, _SLOPE) + _STEP)
+    # A road on a bridge or a dyke stands high over the land beside it, but is far larger than any vehicle's roof.
+    deck = _cells_in_region(region, gentle & (lowest < sensor_height - _ROUGH)) >= _DECK_CELLS
+    seen = deck | (_cells_in_region(region, gentle & low) >= _MIN_CELLS)
     surface = _interpolate(lowest, seen, (3, 9, 27))
     corner = np.where(seen | (lowest < surface + _STEP), lowest, surface)
     return corner + _half_rise(surface)
@@ -72,10 +77,9 @@ def _without_reflections(lowest: np.ndarray, flat: np.ndarray) -> np.ndarray:
     return np.where(reflection, np.float32(np.inf), lowest)
 
 
-def _wide_regions(cells: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-    """The connected regions of `cells` that hold many seeds. A lone scan line across a car is too short to count."""
-    region, count = label(cells, structure=np.ones((3, 3)))
-    return (np.bincount(region[seeds & cells], minlength=count + 1) >= _MIN_CELLS)[region]
+def _cells_in_region(region: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """For each cell, how many chosen cells its region has."""
+    return np.bincount(region[chosen], minlength=region.max() + 1)[region]
 
 
 def _erode(heights: np.ndarray, slope: float) -> np.ndarray:

@@ -175,6 +175,27 @@ def test_settings_override_what_the_data_shows():
     assert Segmenter(sensor_height=2.5)(returns.points).sensor[2] == pytest.approx(2.5 - 1.73, abs=0.05)
 
 
+def dyke(half_width, drop):
+    """What a level sensor sees of a road along x, 1.73 m under it, and of the fields `drop` metres lower."""
+    rays = spinning_sensor(np.random.default_rng(0), BEAMS_64).rays
+    rays = rays[rays[:, 2] < -0.04]
+    on_road = np.abs(rays[:, 1] * 1.73 / rays[:, 2]) < half_width
+    return rays * (np.where(on_road, -1.73, -1.73 - drop) / rays[:, 2])[:, None], on_road
+
+
+@pytest.mark.parametrize("drop", [1, 4])
+def test_a_road_on_a_dyke_is_ground_and_so_are_the_fields(drop):
+    points, on_road = dyke(6, drop)
+    cut = Segmenter()(points)
+    assert cut.ground[on_road].mean() > 0.99
+    assert cut.ground[~on_road].mean() > 0.99
+
+
+def test_a_sensor_height_picks_a_narrow_path_over_the_fields_below():
+    points, on_path = dyke(3, 2)
+    assert Segmenter(sensor_height=1.73)(points).ground[on_path].mean() > 0.95
+
+
 def test_points_that_are_not_finite_or_far_away_are_in_nothing(world):
     points = scan(world, BEAMS_16).points
     points[:3] = [(np.nan, 0, 0), (0, np.inf, 0), (1e30, 0, 0)]

@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-from beside import KINDS, read_drive, read_pedestrians, set_beside
-from scipy.optimize import linear_sum_assignment
+from beside import KINDS, matched, read_drive, read_pedestrians, set_beside
 
 from sct_ros import Recognizer, Scene
 from sct_ros.geometry.boxes import Box
@@ -28,14 +27,6 @@ def scene():
 def first_objects(scene, points, ids=None):
     scene.reset()
     return scene(points, ids=ids).objects
-
-
-def matched(objects, places, labels, reach):
-    """Which of the (places, 3) have an object of their own, of one of the labels, within `reach` seen from above."""
-    centres = np.reshape([item.center for item in objects if item.label in labels], (-1, 3))
-    near = np.linalg.norm(places[:, None, :2] - centres[:, :2], axis=2) < reach
-    rows, columns = linear_sum_assignment(~near)
-    return np.isin(np.arange(len(places)), rows[near[rows, columns]])
 
 
 def block(*size):

@@ -6,23 +6,25 @@ from sct_ros.geometry.cat import MIN_POINTS
 from sct_ros.scene.clustering import columns, components, extremes, neighbours
 
 # These lengths are in sensor heights, since a vehicle is about as large as its sensor is high.
+_HOUSING = 0.25  # from the sensor to the edge of its own mount
 _ROOF = 0.6  # from the sensor to the side of a roof
 _BONNET = 1.7  # from the sensor to the end of a bonnet
-_BONNET_WIDTH = 0.5  # more than a child, of whom the sensor may see only the head and shoulders
+_PANEL = 0.5  # across a roof or a bonnet; more than a person, of whom the sensor may see only the shoulders
 _MIRROR = 1.15  # from the sensor to a wing mirror
 _CLEARANCE = 0.35  # above the ground, under which a sensor cannot see its own vehicle
 _BELTLINE = 0.78  # above the ground, under which a bonnet and mirrors lie
 _THICKNESS = 0.2  # of the visible part of a bonnet; a mirror has half
 
 _CAR = (1.4, 2.2)  # metres: the height of a sensor on a car; a lower one is on a robot, a higher one on a mast
+_POST = 0.25  # metres across an aerial or a strut
 _GAP = 0.25  # metres that part the body from a neighbour
 
 
 def own_body(xy: np.ndarray, height: np.ndarray, distance: np.ndarray, sensor_height: float) -> np.ndarray:
     """Which of the points above the ground are the vehicle's own, (n,).
 
-    The body is what hovers close around the sensor and no higher than it: a roof, a bonnet, mirrors. Whatever reaches
-    down to the ground, rises past the sensor, stands upright beside it or leads away is an obstacle.
+    The body is what hovers close around the sensor with the shape of a roof, a bonnet, a mirror or a strut. Whatever
+    reaches down to the ground, leads away or could be the upper part of a person is an obstacle.
 
     Args:
         xy: (2, n) metres, on a level plane.
@@ -41,13 +43,16 @@ def own_body(xy: np.ndarray, height: np.ndarray, distance: np.ndarray, sensor_he
     lowest, highest = extremes(height[near], group, group.max() + 1)
     nearest, farthest = extremes(distance[near], group, group.max() + 1)
     hovering = (lowest > _CLEARANCE * scale) & (farthest < reach)
-    fitting = farthest < _ROOF * scale
-    roof = (highest < sensor_height) & (nearest < _ROOF * scale)
+    width = _width(xy[:, near], group)
+    wide = width > _PANEL * scale
+    post = (farthest < _ROOF * scale) & (width < _POST)
+    housing = farthest < _HOUSING * scale
+    roof = wide & (highest < sensor_height) & (nearest < _ROOF * scale)
     low = (highest < _BELTLINE * scale) & (highest - lowest < _THICKNESS * scale)
-    bonnet = low & (_width(xy[:, near], group) > _BONNET_WIDTH * scale)
+    bonnet = wide & low
     mirror = low & (farthest < _MIRROR * scale) & (highest - lowest < _THICKNESS / 2 * scale)
     glint = np.bincount(group) < MIN_POINTS  # a real thing this near has more points
-    body[near] = (hovering & (fitting | roof | bonnet | mirror | glint))[group]
+    body[near] = (hovering & (post | housing | roof | bonnet | mirror | glint))[group]
     return body
 
 

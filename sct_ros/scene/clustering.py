@@ -14,6 +14,8 @@ from sct_ros.geometry.cat import MIN_POINTS
 
 KNEE = 0.35  # metres above the ground; what is lower, such as a kerb or grass, joins no two objects
 _OVERHEAD = 2.3  # metres above the ground; what is higher, such as a tree's crown or a ceiling, joins none either
+_LYING_TOP = 1.0  # metres above the ground; a lower thing keeps its parts that are under the knee
+_LYING_COLUMNS = 25  # the most that it may cover; a kerb covers more
 _VERTICAL_GAP = 0.35  # metres, near the sensor, that part a column from what hangs over it
 _BEAM_GAP = 0.042  # radians: a little over the 2° between the beams of a 16-beam sensor
 
@@ -64,7 +66,16 @@ def cluster(xy: np.ndarray, height: np.ndarray, distance: np.ndarray, tolerance:
     small = np.flatnonzero(standing & (size < 2 * MIN_POINTS))
     loose = small[neighbours(centres[small], speck_gap)]
     loose = loose[:, size[loose].min(axis=0) < MIN_POINTS]
-    return _without_specks(components(group[loose], 2 * count)[group][node])
+    lying = _among(pairs, _of_lying_thing(group, top))
+    return _without_specks(components(group[np.concatenate([loose, lying], axis=1)], 2 * count)[group][node])
+
+
+def _of_lying_thing(group: np.ndarray, top: np.ndarray) -> np.ndarray:
+    """Which columns are in a low and short group, such as the legs or the body of a person who lies on the road."""
+    lower = group[: len(group) // 2]
+    _, group_top = extremes(top, group, len(group))
+    short = np.bincount(lower)[lower] <= _LYING_COLUMNS
+    return np.isfinite(top[: len(lower)]) & (group_top[lower] < _LYING_TOP) & short
 
 
 def _supports(pairs: np.ndarray, top: np.ndarray, reach_down: np.ndarray) -> np.ndarray:

@@ -148,9 +148,9 @@ def test_the_vehicles_own_body_is_left_out():
     assert (cut.ids[cut.body] == -1).all()
 
 
-@pytest.mark.parametrize(("pattern", "tall"), [(BEAMS_64, 1.1), (BEAMS_64, 1.65), (BEAMS_16, 1.65)])
-def test_a_person_beside_the_vehicle_is_not_its_body(pattern, tall):
-    returns = scan(yard((0, 2, 0.4, 0.3, tall)), pattern)
+@pytest.mark.parametrize(("pattern", "tall", "aside"), [(BEAMS_64, 1.1, 2), (BEAMS_16, 1.65, 2), (BEAMS_32, 1.65, 0.9)])
+def test_a_person_beside_the_vehicle_is_not_its_body(pattern, tall, aside):
+    returns = scan(yard((0, aside, 0.4, 0.3, tall)), pattern)
     assert (Segmenter()(returns.points).ids[returns.instances == 1] == 0).mean() > 0.95
 
 
@@ -165,6 +165,13 @@ def test_reflections_under_the_road_do_not_raise_it_into_an_obstacle():
 def test_sixteen_beams_keep_a_far_car_whole_and_off_the_ground():
     returns = scan(yard((24, 0, 4, 1.8, 1.5)), BEAMS_16)
     assert (Segmenter()(returns.points).ids[returns.instances == 1] == 0).mean() > 0.9
+
+
+def test_a_lying_person_keeps_the_legs_that_are_lower_than_the_shoulders():
+    returns = scan(yard((6, 0.45, 0.3, 0.9, 0.45), (6, -0.45, 0.3, 0.9, 0.3)))
+    cut = Segmenter()(returns.points)
+    assert cut.ids.max() == 0
+    assert set(returns.instances[cut.ids == 0]) == {1, 2}
 
 
 def test_settings_override_what_the_data_shows():

@@ -133,8 +133,12 @@ def test_a_looping_bag_or_a_reset_starts_afresh_with_new_ids(scene, scans):
     after_reset = play(scene, scans[:1])
     seen = [{item.track for frame in frames for item in frame.objects} for frames in (first, again, after_reset)]
     assert max(seen[0]) < min(seen[1]) <= max(seen[1]) < min(seen[2])
+    expected = first[0].tracks.results.center
     for frame in (again[0], after_reset[0]):
-        np.testing.assert_allclose(frame.tracks.results.center, first[0].tracks.results.center, atol=0.1)
+        centers = frame.tracks.results.center  # objects with nearly equal scores may come in either order
+        nearest = np.linalg.norm(expected[:, None] - centers, axis=2).argmin(1)
+        assert sorted(nearest) == list(range(len(centers)))
+        np.testing.assert_allclose(centers[nearest], expected, atol=0.1)
 
 
 @pytest.mark.parametrize(("every", "arrivals"), [(1, False), (2, True)])

@@ -82,7 +82,7 @@ def _messages(drive: KittiDrive) -> Iterator[tuple[int, str, str, bytes]]:
         odometry = transform_message(stamp, "odom", "base_link", drive.imu_poses[frame])
         yield stamp, "/tf", wire.TRANSFORMS, wire.encode(odometry)
 
-        cloud = read_points(path)
+        cloud = read_points(path, ("x", "y", "z", "intensity"))
         columns = {name: cloud.column(name) for name in cloud.columns}
         yield stamp, CLOUD_TOPIC, wire.CLOUD, encode_cloud(header, columns)
         if drive.boxes is not None:

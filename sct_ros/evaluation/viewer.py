@@ -77,7 +77,8 @@ def check_screen() -> None:
 def show(path: Path) -> int:
     """Open a recording in the viewer, which listens on loopback only. Returns its exit code once it is closed."""
     _turn_off_analytics()
-    return subprocess.call([sys.executable, "-m", "rerun_cli", "--bind", "127.0.0.1", "--port", "auto", str(path)])
+    options = ["--bind", "127.0.0.1", "--port", "auto", "--hide-welcome-screen"]  # that screen downloads examples
+    return subprocess.call([sys.executable, "-m", "rerun_cli", *options, str(path)])
 
 
 def _turn_off_analytics() -> None:

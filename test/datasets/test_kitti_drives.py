@@ -34,6 +34,7 @@ def test_the_bag_has_the_points_the_motion_and_the_boxes(tmp_path, layout):
     tracks = set()
     for (scan, boxes), made in zip(scans, layouts.drive(), strict=True):
         np.testing.assert_array_equal(scan.points, made.points)
+        np.testing.assert_allclose(scan.fields["intensity"], 0.3)
         moved = np.linalg.solve(scans[0][0].pose, scan.pose)
         np.testing.assert_allclose(moved, np.linalg.solve(start, made.pose), atol=1e-4)
         np.testing.assert_allclose(scan.pose[:3, :3], (layouts.NORTH_EAST @ made.pose)[:3, :3], atol=1e-6)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 
 from sct_ros.geometry.boxes import Box
 from sct_ros.results import Results
@@ -15,6 +16,7 @@ from sct_ros.scene.track_state import NO_TRACK, TrackState
 Search = Callable[[Box], Detections]
 
 _GATE = 9.0  # the largest squared distance, in standard deviations, at which a sighting can belong to a track
+_UNPAIRED_COST = 20.0  # above that of nearly every pair within the gate
 _PLACE_SHARE = 0.15  # of an object's length: how far off a sighting can be without the model's knowing it
 _LENGTH_SIGMA = 0.29  # of the logarithm of a sighting's length; it keeps a person from continuing a car's track
 _SEARCH_MARGIN = 0.3  # metres by which a search looks beyond a track's box
@@ -24,7 +26,7 @@ _SEARCH_CLEARANCE = 0.2  # metres by which it keeps clear of the ground
 def associate(state: TrackState, detections: Detections) -> tuple[np.ndarray, np.ndarray]:
     """The rows of tracks, and of the sightings that continue them, by the assignment of least cost."""
     results = detections.results
-    squared_gap = sum((state.center[:, axis, None] - results.center[:, axis]) ** 2 for axis in range(3))
+    squared_gap = cdist(state.center, results.center, "sqeuclidean")
     place_variance = state.covariance[:, 0, 0] + (_PLACE_SHARE * state.size.max(1) + 0.1) ** 2
     variance = place_variance[:, None] + results.center_sigma**2
     distance = squared_gap / variance + _length_distance(state.size[:, None], results.size)
@@ -32,8 +34,7 @@ def associate(state: TrackState, detections: Detections) -> tuple[np.ndarray, np
 
     # A track that is vague about its place, or has never been published, yields to one that is not.
     cost = distance + 2 * np.log(variance) + 2 * (state.track == NO_TRACK)[:, None]
-    unpaired_cost = 20
-    tracked, detected = linear_sum_assignment(np.where(allowed, cost - unpaired_cost, 0).clip(max=0))
+    tracked, detected = linear_sum_assignment(np.where(allowed, cost - _UNPAIRED_COST, 0).clip(max=0))
     paired = allowed[tracked, detected]
     return tracked[paired], detected[paired]
 

@@ -6,7 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sct_ros.geometry.cat import MIN_POINTS
 from sct_ros.results import Results
+
+PERSON_LENGTH = 2.5  # metres; a road user with a longer box is a vehicle
+
+_SPARSE_POINTS = 40
+_SPARSE_COST = 1.0  # log odds for each factor of e by which a sighting has fewer points
+_USUAL_SIGMA = 0.04  # of the centre of a real road user, for each metre of its length and one more
+_VAGUE_COST = 1.5  # log odds for each factor of e by which it is larger
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +26,15 @@ class Detections:
     centroid: np.ndarray  # (rows, 3), metres: the mean of the points that were seen
     overturned: np.ndarray  # (rows,) bool
     cluster_rows: list[np.ndarray]  # for each sighting, the scan's clusters that have points in it
+
+    @property
+    def doubt(self) -> np.ndarray:
+        """(rows,): log odds against a sighting that has few points, or whose centre the model itself cannot place."""
+        results = self.results
+        sparseness = _SPARSE_POINTS / self.point_count.clip(MIN_POINTS, _SPARSE_POINTS)
+        vagueness = results.center_sigma / (_USUAL_SIGMA * (results.size.max(1) + 1))
+        doubt = _SPARSE_COST * np.log(sparseness) + _VAGUE_COST * np.log(vagueness.clip(1, 4)) * results.has_pose
+        return doubt * results.is_road_user
 
     def __len__(self) -> int:
         return len(self.results)

@@ -7,16 +7,14 @@ import numpy as np
 from sct_ros.geometry.boxes import Box
 from sct_ros.geometry.clusters import Clusters
 from sct_ros.results import Results
-from sct_ros.scene.detections import Detections
+from sct_ros.scene.detections import PERSON_LENGTH, Detections
 from sct_ros.scene.overlap import ClusterIndex, holds_centres
-from sct_ros.scene.plausibility import discounted
 
 Judge = Callable[[Clusters], Results]
 
-_PERSON_LENGTH = 2.5  # metres; a road user with a longer box is a vehicle
 _WORTH_JUDGING = 0.1  # the share of an object's points that its lesser fragments must have for it to be judged again
 _REJECTED_ODDS = 0.2  # the factor on a road user's odds if it looks like background together with its fragments
-_SEARCH_ODDS = 0.4  # the same for points that a box has cut out, which flatters them
+_SEARCH_ODDS = 0.2  # the same for points that a box has cut out, which flatters them
 
 
 def merge_fragments(index: ClusterIndex, results: Results, overturned: np.ndarray, judge: Judge) -> Detections:
@@ -41,7 +39,7 @@ def search(index: ClusterIndex, judge: Judge, boxes: Box) -> Detections:
     filled = np.flatnonzero(crops.counts)
     centroid = boxes.center.copy()
     centroid[filled] = crops.take(filled).mean(crops.xyz).T
-    return discounted(Detections(results, crops.counts, centroid, np.zeros(len(crops), bool), cluster_rows))
+    return Detections(results, crops.counts, centroid, np.zeros(len(crops), bool), cluster_rows)
 
 
 def _group(index: ClusterIndex, results: Results) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -53,7 +51,7 @@ def _group(index: ClusterIndex, results: Results) -> tuple[np.ndarray, list[np.n
     covered = index.covered(boxes)  # (users, clusters)
 
     # A person who stands beside a car, or beside another person, is no fragment of it. Its driver is.
-    people = users[boxes.size[:, 0] < _PERSON_LENGTH]
+    people = users[boxes.size[:, 0] < PERSON_LENGTH]
     covered[:, people] &= holds_centres(boxes, results.center[people])
 
     free = np.ones(len(index.clusters), bool)

@@ -21,7 +21,7 @@ from sct_ros.scene.ego_motion import EgoMotion
 from sct_ros.scene.grouping import Z_UP, Grouper, is_raw
 from sct_ros.scene.merging import Judge, merge_fragments, search
 from sct_ros.scene.models import Models
-from sct_ros.scene.plausibility import discounted, grounded
+from sct_ros.scene.plausibility import in_context
 from sct_ros.scene.relabel import relabelled
 from sct_ros.scene.splitting import split
 from sct_ros.scene.survey import Survey, Surveyor
@@ -102,7 +102,7 @@ class Scene:
         clusters = self._models.judge(survey.clusters, survey.up, survey.any_pose, viewpoint)
         pieces = _separated(clusters, survey, judge)
         detections = merge_fragments(pieces.index, pieces.results, pieces.overturned, judge)
-        detections = discounted(grounded(detections, pieces.index, survey.up))
+        detections = in_context(detections, pieces.index, survey.up)
         has_pose = scan.pose is not None
         tracks = sensor.tracker.update(detections, step, has_pose, survey.up, partial(search, pieces.index, judge))
         sensor.ego_motion.advance(scan)

@@ -23,7 +23,6 @@ _ACCELERATION = 1.0  # m²/s³: the density of random accelerations
 _RELATIVE_ACCELERATION = 4.0  # the same where the sensor's own accelerations add to them
 _CENTER_SIGMA_FLOOR = 0.05  # metres
 _HEADING_SIGMA_FLOOR = 0.02  # radians
-_COURSE = 0.5
 _OUTLIER_SIGMAS = 2.0  # a sighting that is farther than this from where it was expected counts for less
 _CLIMB_DAMPING = 0.3  # the share of a vertical velocity that each sighting takes away, since most of it is noise
 _MOVING_SIGMAS = 2.5  # standard deviations of speed from which an object counts as moving
@@ -37,10 +36,9 @@ _AXIS_MEMORY_MOVING = 0.25
 _OVERTURNED_MEMORY = 0.5
 
 CORRELATION = 0.5  # between the errors of two sightings of one object, which look much alike
-_PRIOR = 0.0  # the log odds of a road user that a model starts from; a sighting's evidence is what it adds to them
 _LEAST_LOG_ODDS = -2.5  # that one sighting can give
 _MOST_LOG_ODDS = 4.0
-_MOTION_LOG_ODDS = 1.0  # added to each sighting of a thing that moves, as no wall or bush does
+_DOUBTED_SIGHTINGS = 10.0  # over which the doubt about a poor view fades to 1/e
 _CLASS_LEAD = 1.5  # the factor by which another class must lead before the label changes
 _FRONT_LEAD = 2.0  # the log odds by which the other end must lead before the heading turns round
 
@@ -86,7 +84,7 @@ class TrackState:
     @property
     def belief(self) -> np.ndarray:
         """(rows,): the log odds that it is a road user."""
-        return _PRIOR + self.evidence_sum / redundancy(self.evidence_weight)
+        return self.evidence_sum / redundancy(self.evidence_weight)
 
     @property
     def speed_sigmas(self) -> np.ndarray:
@@ -183,7 +181,7 @@ def with_verdicts(state: TrackState, seen: Detections) -> TrackState:
     weight = np.minimum(1, np.sqrt(seen.point_count / 40))  # a few points can be anything
     return replace(
         state,
-        evidence_sum=state.evidence_sum + weight * _evidence(seen),
+        evidence_sum=state.evidence_sum + weight * _evidence(seen, state.sightings),
         evidence_weight=state.evidence_weight + weight,
     )
 
@@ -197,12 +195,7 @@ def with_sightings(state: TrackState, seen: Detections, up: np.ndarray | None, o
     moving = over_ground & (state.speed_sigmas > _MOVING_SIGMAS)
     state = _with_own_up(state, seen, up)
     state = _with_heading(state, seen, moving)
-    return replace(
-        state,
-        evidence_sum=state.evidence_sum + _MOTION_LOG_ODDS * (moving & (state.sightings > 3)),
-        sightings=state.sightings + 1,
-        unseen=np.zeros(len(state)),
-    )
+    return replace(state, sightings=state.sightings + 1, unseen=np.zeros(len(state)))
 
 
 def _with_class(state: TrackState, seen: Detections) -> TrackState:
@@ -273,7 +266,7 @@ def _with_heading(state: TrackState, seen: Detections, moving: np.ndarray) -> Tr
     last_forward = state.rotation[:, :, 0]
     seen_forward = seen.results.rotation[:, :, 0]
     course = unit(state.velocity) * moving[:, None]
-    course_sigma = _HEADING_SIGMA_FLOOR + _COURSE / np.maximum(state.speed_sigmas, 1)
+    course_sigma = 0.5 / np.maximum(state.speed_sigmas, 1) + _HEADING_SIGMA_FLOOR  # radians
     axis_sum = state.axis_sum + _axis_term(seen_forward, seen.results.heading_sigma) + _axis_term(course, course_sigma)
     _, axes = np.linalg.eigh(axis_sum)
     alignment = (axes[:, :, 2] * last_forward).sum(1)
@@ -320,8 +313,15 @@ def _class_term(seen: Detections) -> np.ndarray:
     return (seen.results.probabilities + 1e-9) * is_road_user * weight[:, None]
 
 
-def _evidence(seen: Detections) -> np.ndarray:
-    return _log_odds(seen.results.road_user_probability).clip(_LEAST_LOG_ODDS, _MOST_LOG_ODDS) - _PRIOR
+def _evidence(seen: Detections, sightings: np.ndarray | int = 0) -> np.ndarray:
+    """A poor view is doubted at first. One that shows a road user scan after scan is taken at its word."""
+    doubt = seen.doubt * np.exp(-sightings / _DOUBTED_SIGHTINGS)
+    return (_log_odds(seen.results.road_user_probability) - doubt).clip(_LEAST_LOG_ODDS, _MOST_LOG_ODDS)
+
+
+def clarity(seen: Detections) -> np.ndarray:
+    """(rows,): up to 1, for a first sighting that leaves no doubt of a road user."""
+    return _evidence(seen) / _MOST_LOG_ODDS
 
 
 def _log_odds(probability: np.ndarray) -> np.ndarray:

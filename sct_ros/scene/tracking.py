@@ -103,7 +103,7 @@ class Tracker:
 
     def _started(self, fresh: Detections, known: TrackState | None) -> TrackState:
         """A large object may be fast. A doubtful one must prove it, or it would hop along a row of parked cars."""
-        clarity = np.clip(4 * fresh.results.road_user_probability**4 - 2.7, 0.25, 1)
+        clarity = np.maximum(track_state.clarity(fresh), 0.25)
         sigma = _SPEED_PER_METRE * np.minimum(fresh.results.size[:, 0], 4) * clarity
         if self.over_ground:
             return track_state.started(fresh, np.zeros(3), np.maximum(sigma, _LEAST_SPEED_SIGMA))

@@ -4,6 +4,8 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # A sourced ROS installation is used as it is, with the numpy that it needs. Without one, rclpy comes as wheels.
 ROS_EXTRA := $(if $(ROS_DISTRO),,,ros)
 CONSTRAINTS := $(if $(ROS_DISTRO),--constraint constraints.txt)
+# These need a newer numpy than Humble has.
+NEW_NUMPY_EXTRAS := $(if $(ROS_DISTRO),,,view,metrics)
 
 .PHONY: demo test lint setup gpu-check check-colcon check-arm check-arm-quick
 
@@ -43,6 +45,6 @@ $(BIN)/python:
 	touch $@
 
 .venv/.setup: setup.py requirements.txt requirements-dev.txt test/requirements-messages.txt test/messages.py | $(BIN)/python
-	$(PIP) $(CONSTRAINTS) --editable ".[all,train,dask$(ROS_EXTRA)]" -r requirements-dev.txt $(if $(ROS_DISTRO),,-r test/requirements-messages.txt)
+	$(PIP) $(CONSTRAINTS) --editable ".[all,train,dask$(ROS_EXTRA)$(NEW_NUMPY_EXTRAS)]" -r requirements-dev.txt $(if $(ROS_DISTRO),,-r test/requirements-messages.txt)
 	$(if $(ROS_DISTRO),,$(BIN)/python test/messages.py)
 	touch $@ .venv/.demo

@@ -43,6 +43,8 @@ extras = {
     "files": ["python-neo-lzf>=0.3.5", "laspy[lazrs]>=2.5", "trimesh>=4"],
     "simulate": ["numba>=0.57,!=0.58.0"],  # 0.58.0 installs beside numpy 1.21, but does not import
     "train": ["torch>=2.9,<2.15", "onnx>=1.14", "safetensors", "h5py"],
+    "view": ["rerun-sdk>=0.47,<0.48"],
+    "metrics": ["trackeval>=1.3,<2"],  # it needs numpy 2, so it does not fit beside ROS
     "dask": ["dask[distributed]"],
     "tensorrt": requirements("requirements-gpu.txt"),
     # For a machine without ROS. There are no such wheels for Arm.

@@ -171,6 +171,8 @@ def _all_probes() -> list[Probe]:
         Probe("socket buffer", _socket_buffer, _REINSTALL),
         Probe("reports", _reports, install_line("eval")),
         Probe("point files", partial(_imports, "lzf", "laspy", "lazrs", "trimesh"), install_line("files")),
+        Probe("sct view", partial(_imports, "rerun"), install_line("view")),
+        Probe("tracking metrics", partial(_imports, "trackeval.metrics"), install_line("metrics")),
         Probe("simulation", _simulation, install_line("simulate")),
         Probe("training", _training, install_line("train")),
         Probe("Dask", partial(_imports, "distributed"), install_line("dask")),

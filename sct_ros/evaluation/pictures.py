@@ -132,7 +132,7 @@ def _shade(class_id: int) -> tuple[float, float, float]:
 
 
 def _edges(item: BoxView, plane: np.ndarray) -> list[np.ndarray]:
-    return list((item.box.corners() @ plane)[EDGES])
+    return list((item.box.corners() @ plane)[np.array(EDGES)])
 
 
 def _heading(item: BoxView, plane: np.ndarray) -> FancyArrowPatch:

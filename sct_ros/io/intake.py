@@ -46,8 +46,8 @@ class Intake:
         """Take a serialised TFMessage. Raises `CloudError` if it is damaged."""
         self._locator.poses.add(raw, static)
 
-    def add_cloud(self, cloud: Cloud, now: int) -> None:
-        """Raises `CloudError` for a cloud that must be refused."""
+    def add_cloud(self, cloud: Cloud, now: int) -> bool:
+        """Returns whether the cloud is a whole scan. Raises `CloudError` if it must be refused."""
         scan = read_scan(cloud, self._settings, now, needs_metres=self._needs_metres)
         if self._is_a_cluster_with_ground(scan):
             scan = replace(scan, whole=False)
@@ -55,6 +55,7 @@ class Intake:
             self._last_cluster = scan
         self._waiting.append(scan)
         self._waiting_points += len(scan.points)
+        return scan.whole
 
     def ready(self, now: int) -> Iterator[Scan | CloudError]:
         """In order of arrival: each scan that need wait no longer, or why it is refused, and each finished burst."""

@@ -34,10 +34,8 @@ class Backlog:
         while self._inputs > MOST_MESSAGES or self._points > MOST_POINTS:
             self._drop(self._queue.popleft().scan)
 
-    def take(self, overdue: int) -> list[Scan]:
-        """The next batch. Once a whole scan has waited since before `overdue`, only each frame's newest is kept."""
-        if any(item.scan.whole and item.since < overdue for item in self._queue):
-            self._drop_overtaken()
+    def take(self) -> list[Scan]:
+        """The next batch."""
         batch = [self._queue.popleft().scan]
         points = len(batch[0].points)
         while self._queue and points + len(self._queue[0].scan.points) <= BATCH_POINTS:
@@ -47,7 +45,10 @@ class Backlog:
         self._inputs -= sum(not scan.assembled for scan in batch)
         return batch
 
-    def _drop_overtaken(self) -> None:
+    def drop_overtaken(self, overdue: int) -> None:
+        """Once a whole scan has waited since before `overdue`, keep only each frame's newest."""
+        if not any(item.scan.whole and item.since < overdue for item in self._queue):
+            return
         newest = {scan.frame_id: scan for scan, _ in self._queue if scan.whole}
         kept = deque[_Waiting]()
         for item in self._queue:

@@ -23,7 +23,8 @@ from sct_ros.settings import NodeSettings
 from sct_ros.tracks import Frame
 
 MAX_FAILURES = 5  # back-end errors in a row that end the process
-_GATHER = 0.05  # the longest time in seconds for which input is taken before a batch is computed
+_GATHER = 0.05  # seconds for which input is taken before a batch is computed, unless whole scans keep coming
+_LONGEST_GATHER = 2.0  # seconds, even then
 _LARGE_CLOUD = 500_000  # bytes, over which a small socket buffer loses clouds
 _POLL = 0.005  # seconds between looks at a scan that waits for TF, or at a burst that may be over
 
@@ -42,6 +43,7 @@ class SctNode(Node):
         self._health = Health(self)
         self._failures = 0  # of the back end, in a row
         self._callbacks = 0  # how many have run, which tells an idle spin from a busy one
+        self._whole_scans = 0  # how many have been read
         self._relative_velocities: bool | None = None  # of the last frame with tracks
         self._logged_backends: list[str] = []
         self._socket_warning = dds.socket_buffer_warning()
@@ -116,7 +118,7 @@ class SctNode(Node):
         self._had_large_cloud |= len(raw) > _LARGE_CLOUD
         now = time.monotonic_ns()
         try:
-            self._pipeline.intake.add_cloud(source.decode(raw), now)
+            self._whole_scans += self._pipeline.intake.add_cloud(source.decode(raw), now)
         except CloudError as error:
             self._health.refused(error)
 
@@ -128,13 +130,21 @@ class SctNode(Node):
             self._health.warn(str(error))
 
     def _gather(self, executor: SingleThreadedExecutor) -> None:
-        """Take all that has arrived: a burst then makes one batch, and a scan that is overtaken shows as such."""
-        deadline = time.monotonic() + _GATHER
+        """Take all that has arrived: a burst then makes one batch, and a scan that is overtaken shows as such.
+
+        Whole scans that were left with DDS would pile up there, grow stale and not be counted.
+        """
+        start = time.monotonic()
+        deadline = start + _GATHER
         idle_spins = 0
         while idle_spins < 2 and time.monotonic() < deadline:  # one idle spin only ends the executor's last round
-            before = self._callbacks
+            callbacks = self._callbacks
+            whole_scans = self._whole_scans
             executor.spin_once(timeout_sec=0)
-            idle_spins = idle_spins + 1 if before == self._callbacks else 0
+            idle_spins = idle_spins + 1 if callbacks == self._callbacks else 0
+            if self._whole_scans > whole_scans:
+                self._queue_ready_scans()
+                deadline = start + _LONGEST_GATHER
 
     def _queue_ready_scans(self) -> None:
         now = time.monotonic_ns()
@@ -143,12 +153,12 @@ class SctNode(Node):
                 self._health.refused(scan)
             else:
                 self._backlog.add(scan, now)
+        self._backlog.drop_overtaken(overdue=now - round(self._settings.latency_budget_ms / 2 * 1e6))
+        self._health.dropped(self._backlog.dropped)
 
     def _answer(self) -> None:
         """Judge the next batch, and publish its results."""
-        half_budget = round(self._settings.latency_budget_ms / 2 * 1e6)
-        scans = self._backlog.take(overdue=time.monotonic_ns() - half_budget)
-        self._health.dropped(self._backlog.dropped)
+        scans = self._backlog.take()
         answers = self._pipeline.judge(scans)
         for index, scan in enumerate(scans):
             try:

@@ -102,7 +102,8 @@ def test_the_backlog_drops_only_overdue_whole_scans_of_the_same_frame(car):
     backlog = Backlog()
     for since, (frame, whole) in enumerate([("a", True), ("b", True), ("a", False), ("a", True)]):
         backlog.add(Scan(car[:20], stamp=since, frame_id=frame, whole=whole), since)
-    assert [scan.stamp for scan in backlog.take(overdue=1)] == [1, 2, 3]
+    backlog.drop_overtaken(overdue=1)
+    assert [scan.stamp for scan in backlog.take()] == [1, 2, 3]
     assert backlog.dropped == 1
 
 

@@ -10,7 +10,12 @@ BACKENDS = ("auto", "tensorrt", "onnxruntime", "torch")
 PRECISIONS = ("auto", "fp32", "fp16")
 
 # Shipped models with the same classes and licence, of which one takes any pose and the other is upright.
-_TWINS = {"lidar": "lidar-upright", "lidar-upright": "lidar"}
+_TWINS = {
+    "lidar": "lidar-upright",
+    "lidar-upright": "lidar",
+    "lidar-open": "lidar-open-upright",
+    "lidar-open-upright": "lidar-open",
+}
 
 _Finite = Annotated[float, Meta(ge=-1e300, le=1e300)]
 

@@ -53,9 +53,9 @@ def test_results_follow_real_clusters(model, data):
     assert frames >= 0.99
 
 
-@MODELS
+@pytest.mark.parametrize("model", [name for name in shipped_names() if name.startswith("lidar")])
 def test_unseen_streets_are_recognised(model, simulated):
-    found = figures(model, simulated, rotate=model != "lidar-upright")
+    found = figures(model, simulated, rotate=not model.endswith("upright"))
     assert found["accuracy"] > 80
     assert found["up_error_median"] < 5
     assert found.get("part_miou", 100) > 65

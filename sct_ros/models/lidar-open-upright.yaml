@@ -1,0 +1,13 @@
+# sct train lidar-open-upright --data DIR      (docs/training.md says how to fill DIR, and how the shipped weights came about)
+name: lidar-open-upright
+licence: "Apache-2.0: trained on simulation alone"
+start_from: lidar-open-upright
+architecture:
+  upright: true
+  viewpoint: true
+  labels: [background, car, van, truck, pedestrian, cyclist]
+train:
+  - {path: sim_train.npz, balance: 0.35, augment: 0.4}
+validate: [sim_val.npz]
+schedule: {steps: 8000, seed: 1, learning_rate: 0.003, validate_every: 8000, heading_weights: {pedestrian: 0.4}}
+tuning: {prior: {background: 1.0}, flips: 0.003}

@@ -54,13 +54,13 @@ class MarkerWriter:
 
     def __init__(self, lifetime: float) -> None:
         self._lifetime = wire.integers(*divmod(round(lifetime * 1e9), 10**9))
-        self._next_numbers = itertools.count()
+        self._next_numbers = itertools.count(_ID_RANGE // 2)  # apart from the numbers of a whole scan's markers
         self._shown: dict[str, set[tuple[str, int]]] = {}  # by frame id: the markers of its last whole scan
 
     def __call__(self, frame: Frame) -> bytes:
         markers = list(self._of_clusters(frame) if frame.tracks is None else _of_tracks(frame.tracks, frame.up))
         shown_before = self._shown.pop(frame.scan.frame_id, set())
-        if not frame.scan.whole:
+        if not frame.scan.whole:  # the markers of an earlier whole scan would never expire
             self._remember(frame.scan.frame_id, set())
             return _encode(frame, _deletions(shown_before) + markers, self._lifetime)
         shown = {(marker.group, marker.number) for marker in markers}

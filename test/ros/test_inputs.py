@@ -176,6 +176,9 @@ def test_an_empty_cloud_gives_an_empty_result_and_clears_the_markers(node, car):
 
 
 def test_a_burst_of_one_cluster_messages_loses_none(node, clusters, expected):
+    node.ask(clouds.scan(clusters))
+    first = node.ask(clouds.lone(clusters[0]))["markers"].markers
+    assert Marker.DELETE in {marker.action for marker in first}  # what the whole scan showed
     node.forget()
     for raw in [wire.encode(clouds.lone(clusters[index % len(clusters)], stamp=index)) for index in range(1500)]:
         node.send(raw)

@@ -13,12 +13,13 @@ _PERSON_LENGTH = 2.5  # metres; a class with a longer box is a vehicle
 
 # Many pieces of a hedge or a fence look a little like a person, so a piece needs better odds than a cluster.
 # These are natural logarithms of the odds of its class.
-_NEEDED = 1.8
-_PER_CONTACT = 3.0  # more for a piece that no valley parts from the rest
+_NEEDED = 0.8
+_PER_CONTACT = 2.5  # more for a piece that no valley parts from the rest
 _PER_METRE_SHORT = 3.0  # more for one whose top is under an adult's shoulders
 _IF_SPARSE = 1.0  # more for one with few points
-_IF_OF_VEHICLE = 0.7  # more for one that is cut from a vehicle
-_HOPELESS = 3.3  # a piece that would need more is not judged
+_IF_VEHICLE = 1.0  # more for one of a vehicle's size
+_HOPELESS = 2.1  # a piece that would need more is not judged
+_IF_NO_GROUND = 1.1  # more for all where the ground was not seen, since the model then has less to go on
 
 _SHOULDERS = 1.4  # metres above the ground
 _SPARSE = 20  # points
@@ -54,11 +55,12 @@ def split(
         >>> replaced = np.unique(cut.pieces.parent)
     """
     proposals = propose(clusters, up, height)
-    proposals = proposals.take(np.flatnonzero(_needed_odds(proposals, results) < _HOPELESS))
+    proposals = proposals.take(np.flatnonzero(_needed_odds(proposals) < _HOPELESS))
     if not len(proposals.top):
         return None
     verdicts = recognize(proposals.pieces)
-    rows = _choose(proposals, verdicts, results)
+    needed = _needed_odds(proposals) + _IF_NO_GROUND * (height is None)
+    rows = _choose(proposals, verdicts, results, needed)
     if not len(rows):
         return None
     chosen = proposals.pieces.take(rows)
@@ -71,14 +73,14 @@ def split(
     return Split(pieces_of(clusters, index, counts), Results.join([chosen_results, recognize(rest)]))
 
 
-def _choose(proposals: Proposals, verdicts: Results, wholes: Results) -> np.ndarray:
-    """The rows of the proposals that are road users, and explain their cluster better than the whole does."""
+def _choose(proposals: Proposals, verdicts: Results, wholes: Results, needed: np.ndarray) -> np.ndarray:
+    """The rows of the proposals that reach the `needed` log odds, and beat their whole cluster."""
     parent = proposals.pieces.parent
     of_vehicle = _is_vehicle(wholes)[parent]
     of_person = wholes.is_road_user[parent] & ~of_vehicle
     vehicle = _is_vehicle(verdicts)
     fitting = verdicts.is_road_user & np.where(proposals.person_sized, ~vehicle, vehicle & ~of_vehicle)
-    accepted = fitting & (verdicts.score > 1 / (1 + np.exp(-_needed_odds(proposals, wholes))))
+    accepted = fitting & (verdicts.score > 1 / (1 + np.exp(-needed)))
 
     # A cyclist's body looks like a pedestrian, so a whole person gives way only to two, or to a better and freer one.
     several = np.bincount(parent, accepted)[parent] >= 2
@@ -87,14 +89,14 @@ def _choose(proposals: Proposals, verdicts: Results, wholes: Results) -> np.ndar
     return _disjoint(proposals.pieces, np.flatnonzero(accepted), verdicts.score)
 
 
-def _needed_odds(proposals: Proposals, wholes: Results) -> np.ndarray:
+def _needed_odds(proposals: Proposals) -> np.ndarray:
     """The logarithm of the odds at which each piece is believed."""
     return (
         _NEEDED
         + _PER_CONTACT * proposals.contact
         + _PER_METRE_SHORT * np.maximum(_SHOULDERS - proposals.top, 0) * proposals.person_sized
         + _IF_SPARSE * (proposals.pieces.clusters.counts < _SPARSE)
-        + _IF_OF_VEHICLE * _is_vehicle(wholes)[proposals.pieces.parent]
+        + _IF_VEHICLE * ~proposals.person_sized
     )
 
 

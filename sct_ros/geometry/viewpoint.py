@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.spatial import cKDTree
 
 from sct_ros.geometry.cat import Canonical
 from sct_ros.geometry.clusters import Clusters
@@ -30,7 +29,11 @@ class Viewpoint:
     def __init__(self, sensor: np.ndarray | None = None, ground: np.ndarray | None = None) -> None:
         self.sensor = sensor
         self.ground = ground if ground is not None and len(ground) else None
-        self._tree = None if self.ground is None else cKDTree(self.ground, balanced_tree=False, compact_nodes=False)
+        self._tree = None
+        if self.ground is not None:
+            from scipy.spatial import cKDTree  # slow to import, and a plain `Recognizer` does without it
+
+            self._tree = cKDTree(self.ground, balanced_tree=False, compact_nodes=False)
 
     @classmethod
     def from_heights(

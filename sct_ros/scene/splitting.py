@@ -13,13 +13,13 @@ _PERSON_LENGTH = 2.5  # metres; a class with a longer box is a vehicle
 
 # Many pieces of a hedge or a fence look a little like a person, so a piece needs better odds than a cluster.
 # These are natural logarithms of the odds of its class.
-_NEEDED = 0.8
+_NEEDED = 1.2
 _PER_CONTACT = 2.5  # more for a piece that no valley parts from the rest
 _PER_METRE_SHORT = 3.0  # more for one whose top is under an adult's shoulders
 _IF_SPARSE = 1.0  # more for one with few points
-_IF_VEHICLE = 1.0  # more for one of a vehicle's size
-_HOPELESS = 2.1  # a piece that would need more is not judged
-_IF_NO_GROUND = 1.1  # more for all where the ground was not seen, since the model then has less to go on
+_IF_VEHICLE = 0.6  # more for one of a vehicle's size
+_HOPELESS = 2.5  # a piece that would need more is not judged
+_IF_NO_GROUND = 0.7  # more for all where the ground was not seen, since the model then has less to go on
 
 _SHOULDERS = 1.4  # metres above the ground
 _SPARSE = 20  # points

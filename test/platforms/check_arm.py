@@ -86,7 +86,7 @@ def jetson(tmp_path_factory):
     jetson.run("python3", "-m", "venv", "--system-site-packages", "--without-pip", "venv")
     jetson.run(jetson.python, "-m", "pip", "install", "--only-binary=:all:", f"{wheel}[all]", *gpu_requirements())
     yield jetson
-    shutil.rmtree(jetson.folder)
+    shutil.rmtree(jetson.folder, ignore_errors=True)
 
 
 def on_this_machine(*arguments):
@@ -151,6 +151,6 @@ def test_all_cores_build_and_check_engines_on_the_stand_in(jetson, tmp_path):
     assert "checked: tensorrt 10.3.0, fp16" in printed
 
 
-def test_make_demo(jetson):
-    assert "car" in jetson.run("make", "-C", "source", "demo")
-    assert list((jetson.folder / "source").glob("demo.*"))
+def test_the_demo_runs_without_ros(jetson, tmp_path):
+    assert "car" in jetson.sct("demo", "--scans", 4, "--picture", tmp_path / "demo.gif")
+    assert (tmp_path / "demo.gif").read_bytes().startswith(b"GIF")

@@ -31,7 +31,7 @@ def home(tmp_path_factory):
     run(*pip, *COLCON, *ROS, env=environment_for(system))
     copy_source(folder / "ros2_ws" / "src" / "sct_ros")
     yield folder
-    shutil.rmtree(folder)
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 @pytest.fixture(scope="module")

@@ -12,9 +12,9 @@ from sct_ros.results import Results
 PERSON_LENGTH = 2.5  # metres; a road user with a longer box is a vehicle
 
 _SPARSE_POINTS = 40
-_SPARSE_COST = 1.0  # log odds for each factor of e by which a sighting has fewer points
+_SPARSE_COST = 1.5  # log odds for each factor of e by which a sighting has fewer points
 _USUAL_SIGMA = 0.04  # of the centre of a real road user, for each metre of its length and one more
-_VAGUE_COST = 1.5  # log odds for each factor of e by which it is larger
+_VAGUE_COST = 2.0  # log odds for each factor of e by which it is larger
 
 
 @dataclass(frozen=True, eq=False)

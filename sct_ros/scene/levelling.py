@@ -15,6 +15,7 @@ LEVEL = np.cos(np.radians(30))  # an object is about level if the dot product of
 MIN_OVERTURNED_POINTS = 40
 _MIN_PROBABILITY = 0.95  # that it is a road user, and again that its up is right
 _MAX_TILT_SIGMA = np.radians(8)
+_TRUCK_LENGTH = 6.5  # metres
 
 _TILTED_ODDS = 0.15  # the factor on the odds of a road user that a model could only explain as tilted
 
@@ -27,7 +28,9 @@ def is_overturned(results: Results, counts: np.ndarray, up: np.ndarray) -> np.nd
     precise = (results.tilt_sigma <= _MAX_TILT_SIGMA) & (counts >= MIN_OVERTURNED_POINTS)
     # Nothing comes to rest on its end. A tree, with its crown, does look like a person who stands on their head.
     on_end = along_up.argmax(1) == results.size.argmax(1)
-    return results.is_road_user & tilted & sure & precise & ~on_end
+    # A truck falls on its side and no further, while a building with a canopy looks like one on its roof.
+    truck_on_roof = (results.size[:, 0] > _TRUCK_LENGTH) & (results.rotation[:, :, 2] @ up < -LEVEL)
+    return results.is_road_user & tilted & sure & precise & ~on_end & ~truck_on_roof
 
 
 def levelled(results: Results, clusters: Clusters, up: np.ndarray) -> Results:

@@ -14,7 +14,7 @@ Judge = Callable[[Clusters], Results]
 
 _WORTH_JUDGING = 0.1  # the share of an object's points that its lesser fragments must have for it to be judged again
 _REJECTED_ODDS = 0.2  # the factor on a road user's odds if it looks like background together with its fragments
-_SEARCH_ODDS = 0.2  # the same for points that a box has cut out, which flatters them
+_SEARCH_ODDS = 0.12  # the same for points that a box has cut out, which flatters them
 
 
 def merge_fragments(index: ClusterIndex, results: Results, overturned: np.ndarray, judge: Judge) -> Detections:

@@ -1,10 +1,12 @@
 """The one or two recognizers of a scene, and what each is asked."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from sct_ros.geometry.cat import FULL_COUNT
 from sct_ros.geometry.clusters import Clusters
 from sct_ros.geometry.viewpoint import Viewpoint
+from sct_ros.labels import BACKGROUND
 from sct_ros.results import Results
 from sct_ros.runtime.recognizer import Recognizer
 from sct_ros.scene.candidates import Candidates
@@ -14,6 +16,9 @@ from sct_ros.scene.up import UpEstimate, Votes, elect, flat_axis
 from sct_ros.settings import PipelineSettings
 
 _LONGEST_OVERTURNED = 20.0  # metres
+# Log odds by which the upright model is made to name more. A doubtful cluster then has a class and a whole box, with
+# its true probability, and its surroundings and later scans decide.
+_LENIENCE = 2.0
 
 
 class Models:
@@ -30,6 +35,7 @@ class Models:
         self.chosen = self.all[0]  # judges clusters alone
         self.any_pose = next((model for model in self.all if not model.upright), None)
         self.upright = next((model for model in self.all if model.upright), None)
+        self._lenient = _lenient(self.upright) if self.upright else None
 
     def survey(self, index: ClusterIndex, up_is_known: bool) -> tuple[Results | None, UpEstimate | None]:
         """The any-pose model's results, if there is one, and the up that the road users vote for.
@@ -69,10 +75,18 @@ class Models:
         """The clusters as road users that stand level. While `up` is not known, they may lie in any way."""
         if up is None:
             return (self.any_pose or self.chosen).recognize(clusters)
-        if self.upright:
-            return self.upright.recognize(clusters, up, viewpoint)
+        if self._lenient:
+            results = self._lenient.recognize(clusters, up, viewpoint)
+            return results.with_odds(np.full(len(results), np.exp(-_LENIENCE)))
         return levelled(self.chosen.recognize(clusters), clusters, up)
 
     def _votes_on_axis(self, clusters: Clusters, axis: np.ndarray) -> Votes:
         """From an upright model alone: it finds more road users with the right end of `axis` up."""
         return Votes.of(Results.join([self.chosen.recognize(clusters, sign * axis) for sign in (1, -1)]))
+
+
+def _lenient(model: Recognizer) -> Recognizer:
+    """The same networks, with a lower prior for background."""
+    calibration = model.manifest.calibration
+    prior = calibration.prior | {BACKGROUND: calibration.prior.get(BACKGROUND, 0.0) - _LENIENCE}
+    return Recognizer(replace(model.manifest, calibration=replace(calibration, prior=prior)), model.backend)

@@ -17,9 +17,9 @@ _GROUND_SLOPE = 0.1  # the most that the ground is expected to rise from one clu
 _ROAD_SLOPE = 0.02  # the same from one road user to another, since up follows the road
 
 # Vehicles queue and park in rows, where they hide each other.
-_ROW_LOG_ODDS = 1.0  # for a vehicle with another near it
+_ROW_LOG_ODDS = 3.0  # for a vehicle with another near it
 _ROW_GAPS = (2.0, 12.0)  # the least and the most metres between their centres
-_ROW_STEP = 0.6  # the most metres between the heights of their bottoms
+_ROW_STEP = 0.4  # the most metres between the heights of their bottoms
 _ROW_SIGMA = 0.35  # metres: how well the other must be placed
 
 

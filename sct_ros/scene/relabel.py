@@ -46,12 +46,12 @@ def _owners(results: Results, index: ClusterIndex, tracks: Tracks) -> np.ndarray
 
 
 def _as_background(results: Results) -> Results:
-    """The scene has overruled the model, so its odds for a road user are cut to under even."""
+    """Where the scene has overruled the model, the odds of a road user are cut to under even."""
     if BACKGROUND not in results.labels:
         return replace(results, class_id=np.full(len(results), UNKNOWN_ID, np.uint8))
     probability = results.road_user_probability.clip(1e-6, 1 - 1e-6)
     background = replace(results, class_id=np.full(len(results), results.labels.index(BACKGROUND), np.uint8))
-    return background.with_odds(np.minimum(1, 1 - probability))
+    return background.with_odds(np.where(probability > 0.5, 1 - probability, 1))
 
 
 def _enclosing(results: Results, index: ClusterIndex, rows: np.ndarray) -> Results:

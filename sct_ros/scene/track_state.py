@@ -38,7 +38,7 @@ _OVERTURNED_MEMORY = 0.5
 CORRELATION = 0.5  # between the errors of two sightings of one object, which look much alike
 _LEAST_LOG_ODDS = -2.5  # that one sighting can give
 _MOST_LOG_ODDS = 4.0
-_DOUBTED_SIGHTINGS = 10.0  # over which the doubt about a poor view fades to 1/e
+_DOUBTED_SIGHTINGS = 8.0  # over which the doubt about a poor view fades to 1/e
 _CLASS_LEAD = 1.5  # the factor by which another class must lead before the label changes
 _FRONT_LEAD = 2.0  # the log odds by which the other end must lead before the heading turns round
 

@@ -19,9 +19,9 @@ from sct_ros.tracks import Tracks
 MAX_TRACKS = 1000  # of one sensor; those that are least believed give way
 
 # The log odds of a road user at which an object is first published, down to which it stays so, and at which it goes.
-_FIRST_BELIEF = 1.0
-_KEPT_BELIEF = 0.7
-_LOST_BELIEF = -2.0
+_FIRST_BELIEF = 1.6
+_KEPT_BELIEF = 1.4
+_LOST_BELIEF = -4.0
 
 # Seconds for which a hidden object is still published, keeps its id, and is remembered if it never had one.
 _SHOWN_HIDDEN = 0.55

@@ -108,7 +108,7 @@ def clipped_hedge(rng: Generator) -> Mesh:
     """Dense and rounded, and as large as a car."""
     mesh = Mesh()
     radii = np.array([rng.uniform(0.8, 2.8), rng.uniform(0.5, 1.3), rng.uniform(0.6, 1.5)])
-    foliage = Surface(clear=rng.uniform(0, 0.2), dark=rng.uniform(0, 0.2), depth=rng.uniform(0.025, 0.1))
+    foliage = Surface(clear=rng.uniform(0, 0.2), dark=rng.uniform(0, 0.2), depth=rng.uniform(0.05, 0.15))
     mesh.ball((0, 0, radii[2] * rng.uniform(0.2, 0.8)), radii, foliage)
     return mesh
 
@@ -206,16 +206,16 @@ def rough_grass(rng: Generator) -> Mesh:
 
 OUTDOORS: Kinds = {
     pillar: 3,
-    shrub: 3,
-    container: 2,
+    shrub: 2,
+    container: 1.2,
     wheelie_bins: 1.5,
     garden_wall: 3,
-    clipped_hedge: 2,
+    clipped_hedge: 1.2,
     bank: 1.5,
     parked_cycles: 1,
     table: 0.5,
     shelves: 0.3,
-    random_shape: 4,
+    random_shape: 3,
     rough_grass: 2,
     small_thing: 1,
 }

@@ -53,6 +53,7 @@ class Sensor(NamedTuple):
     dropout: float  # share of returns that are lost at random
     spacing: float  # radians between neighbouring beams
     rotation: np.ndarray = np.eye(3)  # from the sensor's own frame to the level frame
+    miscalibration: float = 0.022  # metres: the most that the lasers' range biases have as a standard deviation
 
     def turned(self, rotation: np.ndarray) -> Sensor:
         """The same sensor, turned on its mount by a 3x3 rotation of the level frame. Its beams turn with it."""
@@ -129,6 +130,8 @@ def random_sensor(rng: Generator) -> Sensor:
     heights = [(1.6, 2.15), (0.3, 1.6), (2.15, 6.0)]
     height = rng.uniform(*heights[rng.choice(3, p=(0.75, 0.17, 0.08))])
     sensor = sensor._replace(height=height, noise=rng.uniform(0.005, 0.025), dropout=rng.uniform(0, 0.1))
+    if rng.random() < 0.4:  # an old or badly calibrated one
+        sensor = sensor._replace(noise=rng.uniform(0.015, 0.045), miscalibration=0.06)
     roll, pitch = rng.normal(0, 0.8 if rng.random() < 0.88 else 12, 2)
     if height > 3:
         pitch += rng.uniform(0, 25)
@@ -183,7 +186,7 @@ def _measure(rng: Generator, sensor: Sensor, seen: np.ndarray, distance: np.ndar
     """The (n, 3) points that a sensor reports for its rays `seen`, whose true ranges are `distance`."""
     # Each laser is a little out of calibration, in range and in azimuth.
     laser = seen * sensor.lasers // len(sensor.rays)
-    range_bias = rng.normal(0, rng.uniform(0, 0.022), sensor.lasers)
+    range_bias = rng.normal(0, rng.uniform(0, sensor.miscalibration), sensor.lasers)
     azimuth_bias = rng.normal(0, rng.uniform(0, 1e-3), sensor.lasers)
     rays = sensor.rays[seen]
     rays += azimuth_bias[laser, None] * cross(sensor.rotation[:, 2], rays)

@@ -61,6 +61,17 @@ def pedestrian(rng: Generator, posture: Posture = WALKING) -> Mesh:
     return mesh
 
 
+def walking_person(rng: Generator) -> Mesh:
+    """As `pedestrian`, with any gait, and in loose clothes."""
+    bend = rng.exponential(0.12)
+    plain = pedestrian(rng, Posture(None, bend, -bend, arms=rng.normal(0, 0.2), lean=rng.normal(0.04, 0.08)))
+    triangles, surfaces = plain.arrays()
+    mesh = Mesh(plain.label)
+    loose = surfaces + np.array([0, 0, 0, rng.uniform(0, 0.035)])
+    mesh.add(triangles * (rng.uniform(0.95, 1.3), rng.uniform(0.9, 1.1), 1), loose)
+    return mesh
+
+
 def standing_person(rng: Generator) -> Mesh:
     """Waiting, stooping, pointing, or under an umbrella."""
     lean = rng.uniform(0.2, 0.9) if rng.random() < 0.12 else rng.normal(0, 0.05)

@@ -8,16 +8,17 @@ from sct_ros.simulation.mesh import Mesh
 from sct_ros.simulation.street import line_with_buildings
 from sct_ros.simulation.world import Kinds, Terrain, World, choose
 
-_PARKED: Kinds = {vehicles.varied_car: 7, vehicles.varied_van: 2.2, vehicles.truck: 0.5}
+_PARKED: Kinds = {vehicles.varied_car: 8, vehicles.varied_van: 1.6, vehicles.varied_truck: 0.5}
 _TRAFFIC: Kinds = {
-    vehicles.varied_car: 5,
-    vehicles.varied_van: 2,
-    vehicles.truck: 1.5,
-    people.cyclist: 2,
+    vehicles.varied_car: 6,
+    vehicles.varied_van: 1.6,
+    vehicles.varied_truck: 1.5,
+    people.cyclist: 2.5,
     people.motorcyclist: 0.3,
 }
 _PEOPLE: Kinds = {
-    people.pedestrian: 6,
+    people.pedestrian: 2,
+    people.walking_person: 5,
     people.standing_person: 3,
     people.running_person: 0.4,
     people.sitting_person: 0.5,
@@ -99,7 +100,7 @@ def _people_beside(rng: Generator, world: World, count: int) -> None:
         host = int(rng.integers(1, len(world.bodies)))
         placed = world.place_beside(rng, maker(rng), host, rng.uniform(*_CLOSE))
         while placed is not None and rng.random() < 0.4:
-            placed = world.place_beside(rng, people.pedestrian(rng), placed, rng.uniform(*_CLOSE))
+            placed = world.place_beside(rng, people.walking_person(rng), placed, rng.uniform(*_CLOSE))
 
 
 def _near_spots(rng: Generator, world: World, kinds: Kinds, count: int) -> None:

@@ -143,7 +143,14 @@ def varied_car(rng: Generator) -> Mesh:
 
 def varied_van(rng: Generator) -> Mesh:
     """As `van`, with people carriers, bodywork and fittings."""
-    return _customised(rng, van(rng) if rng.random() < 0.75 else _shell(rng, "van", _PEOPLE_CARRIER)[0])
+    return _customised(rng, van(rng) if rng.random() < 0.85 else _shell(rng, "van", _PEOPLE_CARRIER)[0])
+
+
+def varied_truck(rng: Generator) -> Mesh:
+    """As `truck`, with more buses, and articulated ones."""
+    if rng.random() < 0.85:
+        return truck(rng)
+    return _shell(rng, "truck", _BUS._replace(length=(10, 18)))[0]
 
 
 def _customised(rng: Generator, plain: Mesh) -> Mesh:
@@ -161,7 +168,10 @@ def _customised(rng: Generator, plain: Mesh) -> Mesh:
     # Paint mirrors a beam away, the more so on a level panel, which the beam only grazes.
     normals = cross(bent[:, 1] - bent[:, 0], bent[:, 2] - bent[:, 0])
     surfaces[painted, 2] += rng.uniform(0, 0.9) * unit(normals[painted])[:, 2] ** 2
-    surfaces[:, 3] = rng.uniform(0, 0.02)
+    if rng.random() < 0.15:  # black paint returns little, but the wheels, lamps and number plates still do
+        panels = painted & (surfaces[:, 0] != PARTS.index("wheel")) & (np.abs(x).min(1) < 0.9)
+        surfaces[panels, 2] += rng.uniform(0.4, 1.2)
+    surfaces[:, 3] = rng.exponential(0.012)
     surfaces[surfaces[:, 0] == PARTS.index("wheel"), 3] = rng.uniform(0, 0.06)
 
     mesh = Mesh(plain.label)

@@ -10,12 +10,13 @@ from sct_ros.simulation.places import busy_street, room
 from sct_ros.simulation.world import Terrain, World
 
 PEOPLE = [
+    people.walking_person,
     people.standing_person,
     people.running_person,
     people.sitting_person,
     people.pushing_person,
 ]
-ROAD_USERS = [*PEOPLE, people.motorcyclist, vehicles.varied_car, vehicles.varied_van]
+ROAD_USERS = [*PEOPLE, people.motorcyclist, vehicles.varied_car, vehicles.varied_van, vehicles.varied_truck]
 
 
 @pytest.mark.parametrize("maker", [*ROAD_USERS, *clutter.OUTDOORS])

@@ -31,6 +31,12 @@ ROWS = {
     "other_sensors_val": "macro_f1 false_alarms heading_within_10",
     "sim_test": "macro_f1 part_miou",
 }
+ROWS_BY_POINTS = {
+    "kitti_val": ["accuracy", "heading_within_10"],
+    "street_val": ["false_alarms"],
+    "sim_test": ["part_miou"],
+}
+MODELS = ["trees", "lidar", "lidar-upright", "lidar-open", "lidar-open-upright", "lidar-parts"]
 
 
 def load(name, data):
@@ -59,44 +65,46 @@ def tallied(seen):
 
 def steadiness(objects, seen):
     """From scan to scan, how often the label of a track's largest cluster changes, and a vehicle's heading flips."""
-    order = np.argsort(objects.clusters.counts, kind="stable")
-    largest = {(objects.extra["track"][row], objects.extra["frame"][row]): row for row in order}
-    a, b = np.array(
-        [(row, largest[track, frame + 1]) for (track, frame), row in largest.items() if (track, frame + 1) in largest]
-    ).T
-    flipped, vehicle = seen.heading_error > 90, ~np.isin(seen.truth[a], NOT_VEHICLES)
+    by_size = np.argsort(objects.clusters.counts, kind="stable")
+    largest = {(objects.extra["track"][row], objects.extra["frame"][row]): row for row in by_size}
+    steps = [
+        (row, largest[track, frame + 1]) for (track, frame), row in largest.items() if (track, frame + 1) in largest
+    ]
+    before, after = np.array(steps).T
+    flipped = seen.heading_error > 90
+    is_vehicle = ~np.isin(seen.truth[before], NOT_VEHICLES)
     return {
-        "label_changes": 100 * np.mean(seen.label[a] != seen.label[b]),
-        "heading_flips": 100 * np.mean((flipped[a] != flipped[b])[vehicle]),
+        "label_changes": 100 * np.mean(seen.label[before] != seen.label[after]),
+        "heading_flips": 100 * np.mean((flipped[before] != flipped[after])[is_vehicle]),
     }
 
 
 def measure(name, data):
-    (architecture, recognize), column = load(name, data), {}
-    for stem in (stem for stem in [*ROWS, "street_tracks"] if (data / f"{stem}.npz").exists()):
+    """One model's column of the table: its figures, by the names of their rows."""
+    architecture, recognize = load(name, data)
+    column = {}
+    for stem in [*ROWS, "street_tracks"]:
+        if not (data / f"{stem}.npz").exists():
+            continue
         objects = ObjectSet.load(data / f"{stem}.npz")
-        clusters, truth = posed(
-            objects, architecture, None if architecture.upright else Rotation.random(len(objects), 7).as_matrix()
-        )
+        turns = None if architecture.upright else Rotation.random(len(objects), 7).as_matrix()
+        clusters, truth = posed(objects, architecture, turns)
         seen = observe(clusters, recognize(clusters), truth, architecture)
         figures = tallied(seen) if stem in ROWS else steadiness(objects, seen)
-        column |= {f"{stem} {key}": figures.get(key) for key in ROWS.get(stem, " ".join(figures)).split()}
+        keys = ROWS[stem].split() if stem in ROWS else figures
+        column |= {f"{stem} {key}": figures.get(key) for key in keys}
         for index, band in enumerate(band_names("points")):
-            figures = tallied(seen.take(np.digitize(seen.points, BANDS["points"][1:]) == index))
-            keys = {
-                "kitti_val": ["accuracy", "heading_within_10"],
-                "street_val": ["false_alarms"],
-                "sim_test": ["part_miou"],
-            }
-            column |= {f"{stem} {key}, {band} points": figures.get(key) for key in keys.get(stem, [])}
+            in_band = tallied(seen.take(np.digitize(seen.points, BANDS["points"][1:]) == index))
+            column |= {f"{stem} {key}, {band} points": in_band.get(key) for key in ROWS_BY_POINTS.get(stem, [])}
     return column
 
 
 if __name__ == "__main__":
     if len(sys.argv) < 2:
         sys.exit(__doc__)
-    names = sys.argv[2:] or ["trees", "lidar", "lidar-upright", "lidar-parts"]
+    names = sys.argv[2:] or MODELS
     columns = [measure(name, Path(sys.argv[1])) for name in names]
     print("| | " + " | ".join(names) + " |\n" + "|---" * (len(names) + 1) + "|")
     for row in columns[0]:
-        print(f"| {row} | " + " | ".join("" if c[row] is None else f"{c[row]:.2f}" for c in columns) + " |")
+        cells = ["" if column[row] is None else f"{column[row]:.2f}" for column in columns]
+        print(f"| {row} | " + " | ".join(cells) + " |")

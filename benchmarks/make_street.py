@@ -7,7 +7,8 @@ from sct_ros.runtime.samples import STREET
 from sct_ros.simulation.objects import segmented_street
 
 if __name__ == "__main__":
-    rng, rows = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    rows = []
     for seed in range(6):
         for item in segmented_street(seed, 65):
             if item.label == "background" or rng.random() < 0.4:

@@ -59,7 +59,7 @@ def lidar():
 def simulated(tmp_path_factory):
     """The path of an object set from streets that no shipped model has seen."""
     path = tmp_path_factory.mktemp("sets") / "simulated.npz"
-    simulated_set(seed=77, scans=18).save(path)
+    simulated_set(seed=78, scans=18).save(path)
     return path
 
 

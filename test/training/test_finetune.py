@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -70,7 +71,7 @@ def test_a_kept_class_keeps_its_calibration_its_trust_and_its_boxes(tuned, lidar
 
 def test_the_architecture_is_inherited_but_for_what_the_recipe_gives():
     parent = Bundle.load("lidar-upright").manifest.architecture
-    assert recipe("lidar-upright").architecture == parent
+    assert recipe("lidar-upright").architecture == msgspec.structs.replace(parent, viewpoint=False)
     own = recipe("lidar-upright", labels=["cone", "pallet"], sizes=[48]).architecture
     assert (own.upright, own.labels, own.sizes, own.screen) == (True, ("cone", "pallet"), (48,), False)
     assert not recipe("lidar-upright", upright=False).architecture.upright

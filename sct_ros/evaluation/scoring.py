@@ -16,13 +16,13 @@ from sct_ros.results import Results, Trust
 
 
 class Truth(NamedTuple):
-    """One row for each cluster, NaN where it is not known. `parts` are the model's indices, or -1, for each point."""
+    """One row for each cluster, NaN where it is not known."""
 
-    label: np.ndarray
-    rotation: np.ndarray
-    center: np.ndarray
-    size: np.ndarray
-    parts: np.ndarray | None = None
+    label: np.ndarray  # (rows,): class names, or NO_TRUTH
+    rotation: np.ndarray  # (rows, 3, 3)
+    center: np.ndarray  # (rows, 3), metres, in the cloud's frame
+    size: np.ndarray  # (rows, 3), metres
+    parts: np.ndarray | None = None  # (points,): the model's indices, or -1
 
     @classmethod
     def blank(cls, count: int) -> Truth:

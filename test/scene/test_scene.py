@@ -15,17 +15,6 @@ from sct_ros.scene.scene import MAX_SENSORS
 TURN = Rotation.random(random_state=3).as_matrix()
 
 
-@pytest.fixture(scope="module")
-def loaded():
-    return Scene.load()
-
-
-@pytest.fixture
-def scene(loaded):
-    loaded.reset()
-    return loaded
-
-
 @pytest.fixture
 def scan():
     return segmented_drive()[0]

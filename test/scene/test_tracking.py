@@ -8,20 +8,9 @@ import pytest
 from drives import clear_users, object_of, play, segmented_drive
 from scipy.spatial.transform import Rotation
 
-from sct_ros import Scene, Trust
+from sct_ros import Trust
 from sct_ros.scan import Scan
 from sct_ros.scene import tracking
-
-
-@pytest.fixture(scope="module")
-def loaded():
-    return Scene.load()
-
-
-@pytest.fixture
-def scene(loaded):
-    loaded.reset()
-    return loaded
 
 
 @pytest.fixture

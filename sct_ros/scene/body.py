@@ -13,10 +13,11 @@ _PANEL = 0.5  # across a roof or a bonnet; more than a person, of whom the senso
 _MIRROR = 1.15  # from the sensor to a wing mirror
 _CLEARANCE = 0.35  # above the ground, under which a sensor cannot see its own vehicle
 _BELTLINE = 0.78  # above the ground, under which a bonnet and mirrors lie
-_THICKNESS = 0.2  # of the visible part of a bonnet; a mirror has half
+_THICKNESS = 0.2  # of the visible part of a bonnet or a mirror
 
 _CAR = (1.4, 2.2)  # metres: the height of a sensor on a car; a lower one is on a robot, a higher one on a mast
 _POST = 0.25  # metres across an aerial or a strut
+_TWINS = 0.12  # metres by which two wing mirrors may differ in range and in height
 _GAP = 0.25  # metres that part the body from a neighbour
 
 
@@ -50,10 +51,18 @@ def own_body(xy: np.ndarray, height: np.ndarray, distance: np.ndarray, sensor_he
     roof = wide & (highest < sensor_height) & (nearest < _ROOF * scale)
     low = (highest < _BELTLINE * scale) & (highest - lowest < _THICKNESS * scale)
     bonnet = wide & low
-    mirror = low & (farthest < _MIRROR * scale) & (highest - lowest < _THICKNESS / 2 * scale)
+    mirror = low & (farthest < _MIRROR * scale)
+    mirror &= _has_twin(mirror & hovering, nearest, highest)  # one alone may be the top of a child's head
     glint = np.bincount(group) < MIN_POINTS  # a real thing this near has more points
     body[near] = (hovering & (post | housing | roof | bonnet | mirror | glint))[group]
     return body
+
+
+def _has_twin(candidates: np.ndarray, distance: np.ndarray, height: np.ndarray) -> np.ndarray:
+    """For each group, whether another of the `candidates` is as far from the sensor and as high, as mirrors are."""
+    alike = (np.abs(distance[:, None] - distance) < _TWINS) & (np.abs(height[:, None] - height) < _TWINS)
+    np.fill_diagonal(alike, False)
+    return np.asarray((alike & candidates).any(1))
 
 
 def _width(xy: np.ndarray, group: np.ndarray) -> np.ndarray:

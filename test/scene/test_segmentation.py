@@ -7,6 +7,7 @@ import pytest
 from beside import read_drive
 from scipy.spatial.transform import Rotation
 
+from sct_ros.scene.body import own_body
 from sct_ros.scene.ground import find_up
 from sct_ros.scene.segmentation import Segmenter
 from sct_ros.simulation import lidar, places
@@ -246,3 +247,14 @@ def test_the_ground_of_real_scans_agrees_with_semantickitti(data):
     ground = np.concatenate([Segmenter()(points).ground for points in drive.scans])
     assert ground[drive.point_class == 254].mean() > 0.97
     assert ground[(drive.point_class >= 1) & (drive.point_class <= 5)].mean() < 0.07
+
+
+def test_the_top_of_a_childs_head_is_no_wing_mirror_but_a_pair_is():
+    across = np.linspace(-0.08, 0.08, 20)
+    head = np.stack([across, np.full(20, 1.8)])
+
+    def is_body(xy):
+        return own_body(xy, np.full(xy.shape[1], 1.3), np.hypot(*xy), sensor_height=1.8)
+
+    assert not is_body(head).any()
+    assert is_body(np.hstack([head, -head])).all()

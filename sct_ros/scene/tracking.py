@@ -22,6 +22,7 @@ MAX_TRACKS = 1000  # of one sensor; those that are least believed give way
 _FIRST_BELIEF = 1.6
 _KEPT_BELIEF = 1.4
 _LOST_BELIEF = -4.0
+_SOUGHT_BELIEF = -1.0  # from which the points are searched for it when no cluster shows it
 
 # Seconds for which a hidden object is still published, keeps its id, and is remembered if it never had one.
 _SHOWN_HIDDEN = 0.55
@@ -85,9 +86,12 @@ class Tracker:
         missed = _others(tracked, len(state))
         fresh = detections.take(_others(detected, len(detections)))
         seen = detections.take(detected)
-        if len(missed):
-            seen = seen.joined(look_for(state.take(missed), search))
-        state = state.take(np.concatenate([tracked, missed]))
+        worth_seeking = state.belief[missed] >= _SOUGHT_BELIEF
+        sought = missed[worth_seeking]
+        if len(sought):
+            seen = seen.joined(look_for(state.take(sought), search))
+        passed_over = state.take(missed[~worth_seeking])
+        state = state.take(np.concatenate([tracked, sought]))
 
         named = np.flatnonzero(seen.results.is_road_user)
         rejected = np.flatnonzero(seen.results.label == BACKGROUND)
@@ -96,9 +100,11 @@ class Tracker:
             track_state.with_sightings(state.take(named), seen.take(named), up, self.over_ground),
             track_state.with_verdicts(state.take(rejected), seen.take(rejected)),
             state.take(hidden),
+            passed_over,
             self._started(fresh, known=state),
         ]
         cluster_rows = [seen.cluster_rows[row] for row in np.concatenate([named, rejected, hidden])]
+        cluster_rows += [np.empty(0, np.intp)] * len(passed_over)
         return TrackState.join(updated), cluster_rows + fresh.cluster_rows
 
     def _started(self, fresh: Detections, known: TrackState | None) -> TrackState:

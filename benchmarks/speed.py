@@ -1,7 +1,7 @@
 """The figures of docs/speed.md: python benchmarks/speed.py BAG [TRAINING_SET...]
 
 Times a bag of segmented scans, and simulated scans of four sizes, through the peers, the API, the commands and the
-live node. The trees are timed if object sets are given to train them on.
+live node, with each cluster judged alone. The trees are timed if object sets are given to train them on.
 """
 
 import os
@@ -106,8 +106,8 @@ def command_rows(columns):
             file, bag = Path(folder, f"{index}.csv"), Path(folder, str(index))
             np.savetxt(file, np.c_[clouds.flatten(scans[0])], "%.3f", ",", header="x,y,z,cluster_id", comments="")
             clouds.write_bag(bag, [("/clusters", clouds.scan(scan, stamp=at)) for at, scan in enumerate(scans[:30])])
-            predict.append(["predict", file, "--json"])
-            replay.append(["eval", bag, "--out", Path(folder, "results"), "--overwrite"])
+            predict.append(["predict", file, "--json", "--no-scene"])
+            replay.append(["eval", bag, "--out", Path(folder, "results"), "--overwrite", "--no-scene"])
         for name, commands in (("`sct predict`, one scan as text", predict), ("`sct eval`, 30 scans", replay)):
             peaks.clear()
             row(name, [cell(run, [arguments] * 3, 2) for arguments in commands], max(peaks))
@@ -130,7 +130,7 @@ def node_rows(messages, columns):
 
     inputs = [messages * 4, *([wire.encode(clouds.scan(scan)) for scan in scans] for scans in columns[1:])]
     for model in MODELS:
-        with Live(f"model:={model}") as node:
+        with Live(f"model:={model}", "scene:=false") as node:
             cells = [cell(partial(round_trip, node), each, 12) for each in inputs]
             row(f"node, `{model}`", cells, megabytes(status_of(node.process)))
 

@@ -2,6 +2,7 @@
 /**/sct:
   ros__parameters:
     # A shipped name or the path of a bundle. Empty: lidar, or lidar-upright if up or gravity_frame is set.
+    # Those two are for non-commercial use only; lidar-open is for any use.
     model: ""
     # auto takes TensorRT where it works, else ONNX Runtime. Or tensorrt, onnxruntime, torch.
     backend: auto

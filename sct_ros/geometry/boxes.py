@@ -37,7 +37,7 @@ class Box(NamedTuple):
     def enclosing(cls, clusters: Clusters, rotation: np.ndarray) -> Box:
         """The least box with each of the (clusters, 3, 3) rotations that holds a cluster. None may be empty."""
         origin = clusters.mean(clusters.xyz)
-        centred = Clusters(clusters.xyz - clusters.spread(origin), clusters.counts)
+        centred = clusters.relative_to(origin)
         return cls.from_bounds(origin.T, rotation, *centred.in_frames(rotation).bounds())
 
     def take(self, rows: np.ndarray | int) -> Box:

@@ -73,7 +73,7 @@ def canonicalize(
         unit_sphere: whether the networks' unit of length is each cluster's radius, rather than the metre.
     """
     origin = clusters.mean(clusters.xyz)  # equation 11, in float64: map coordinates lose centimetres in float32
-    centred = Clusters(clusters.xyz - clusters.spread(origin), clusters.counts)
+    centred = clusters.relative_to(origin)
     squared_distance = np.einsum("ip,ip->p", centred.xyz, centred.xyz)
     squared_radius = centred.reduce(np.maximum, squared_distance)
     order = sampling.rank(centred, squared_distance, squared_radius)

@@ -74,6 +74,12 @@ class Clusters:
     def mean(self, values: np.ndarray) -> np.ndarray:
         return self.reduce(np.add, values) / self.counts
 
+    def relative_to(self, origins: np.ndarray) -> Clusters:
+        """Each cluster's points, less its column of the (3, clusters) float64 `origins`."""
+        xyz = self.spread(origins)
+        np.subtract(self.xyz, xyz, out=xyz)
+        return Clusters(xyz, self.counts)
+
     def second_moments(self) -> np.ndarray:
         """(clusters, 3, 3): the mean of each point's outer product, which for centred clusters is the covariance."""
         moments = np.empty((len(self), 3, 3))

@@ -32,10 +32,10 @@ def pick(counts: np.ndarray, size: int) -> np.ndarray:
     """(clusters, size) ranks. A small cluster repeats its points; a large one favours its contour."""
     step = np.arange(size)
     outward = 1 - (1 - step / (size - 1)) ** 1.5
-    counts = counts[:, None]
-    repeating = step * counts // size
-    skipping = step + ((counts - size) * outward).astype(np.intp)
-    return np.where(counts <= size, repeating, skipping)
+    ranks = step + ((counts[:, None] - size) * outward).astype(np.intp)
+    small = np.flatnonzero(counts <= size)
+    ranks[small] = step * counts[small, None] // size
+    return ranks
 
 
 def farthest_first(points: np.ndarray, count: int) -> np.ndarray:

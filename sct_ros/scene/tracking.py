@@ -10,7 +10,7 @@ from sct_ros.results import Results, Trust
 from sct_ros.runtime.interpret import TRUSTED_SIGMA
 from sct_ros.scene import track_state
 from sct_ros.scene.association import Search, associate, look_for
-from sct_ros.scene.detections import Detections
+from sct_ros.scene.detections import PERSON_LENGTH, Detections
 from sct_ros.scene.ego_motion import Step
 from sct_ros.scene.overlap import holds_centres
 from sct_ros.scene.track_state import CORRELATION, NO_TRACK, TrackState, redundancy
@@ -149,6 +149,11 @@ def _pruned(state: TrackState, cluster_rows: list[np.ndarray]) -> tuple[TrackSta
 
     boxes = state.boxes.take(order)
     holds = holds_centres(boxes, boxes.center)
+    # A second box on one vehicle may lie across it, with only its front or rear half inside.
+    is_vehicle = boxes.size[:, 0] > PERSON_LENGTH
+    to_half = boxes.rotation[:, :, 0] * boxes.size[:, :1] / 4
+    for half_center in (boxes.center + to_half, boxes.center - to_half):
+        holds |= holds_centres(boxes, half_center) & is_vehicle & is_vehicle[:, None]
     kept = np.ones(len(order), bool)
     cluster_rows = [cluster_rows[row] for row in order]
     for better, worse in zip(*np.nonzero(np.triu(holds | holds.T, 1)), strict=True):

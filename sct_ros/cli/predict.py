@@ -5,6 +5,7 @@ import logging
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +59,7 @@ def predict(arguments: Namespace) -> int:
 
 def judge_file(pipeline: Pipeline, path: Path, columns: Sequence[str]) -> Frame:
     """Files have no stamps and need not follow each other, so each starts afresh."""
-    scan = pipeline.read(read_points(path, columns))
+    scan = replace(pipeline.read(read_points(path, columns)), fields={})  # which frees the file's columns
     if not len(scan.points):
         raise CloudError("it has no valid points")
     pipeline.scene.restart()

@@ -7,9 +7,8 @@ import numpy as np
 
 from sct_ros.geometry.clusters import Clusters
 from sct_ros.results import Results
+from sct_ros.scene.detections import PERSON_LENGTH
 from sct_ros.scene.proposals import Pieces, Proposals, pieces_of, propose
-
-_PERSON_LENGTH = 2.5  # metres; a class with a longer box is a vehicle
 
 # Many pieces of a hedge or a fence look a little like a person, so a piece needs better odds than a cluster.
 # These are natural logarithms of the odds of its class.
@@ -101,7 +100,7 @@ def _needed_odds(proposals: Proposals) -> np.ndarray:
 
 
 def _is_vehicle(results: Results) -> np.ndarray:
-    return results.is_road_user & (results.size[:, 0] > _PERSON_LENGTH)
+    return results.is_road_user & (results.size[:, 0] > PERSON_LENGTH)
 
 
 def _disjoint(pieces: Pieces, rows: np.ndarray, score: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ def ros_context(arguments: list[str]) -> Iterator[None]:
     remove_dead_segments()
     try:
         import rclpy
+        from rclpy.signals import uninstall_signal_handlers
     except ImportError as error:
         raise SctError(
             f"rclpy is missing ({error}). Source a ROS 2 installation, or run: {install_line('ros')}"
@@ -33,6 +34,8 @@ def ros_context(arguments: list[str]) -> Iterator[None]:
         if rclpy.ok():
             raise
     finally:
+        # After a signal, a thread of rclpy's shuts down too, and the slower of the two fails. This waits for it.
+        uninstall_signal_handlers()
         rclpy.try_shutdown()
 
 

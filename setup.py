@@ -41,7 +41,6 @@ def commands():
 extras = {
     "eval": ["matplotlib>=3.6", "jinja2>=3"],
     "files": ["python-neo-lzf>=0.3.5", "laspy[lazrs]>=2.5", "trimesh>=4"],
-    "simulate": ["numba>=0.57,!=0.58.0"],  # 0.58.0 installs beside numpy 1.21, but does not import
     "train": ["torch>=2.9,<2.15", "onnx>=1.14", "safetensors", "h5py"],
     "view": ["rerun-sdk>=0.47,<0.48"],
     "metrics": ["trackeval>=1.3,<2"],  # it needs numpy 2, so it does not fit beside ROS
@@ -51,7 +50,7 @@ extras = {
     "ros": [f'ros-jazzy-{name}; platform_machine == "x86_64"' for name in ROS_WHEELS],
     "test": ["pytest"],
 }
-extras["demo"] = extras["simulate"] + extras["eval"]
+extras["demo"] = extras["eval"]
 extras["all"] = extras["demo"] + extras["files"]  # all that a laptop needs to judge recordings
 
 setup(

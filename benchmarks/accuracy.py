@@ -5,7 +5,6 @@ or either with `:fp16` for its FP16 graphs on ONNX Runtime. Models that are not 
 """
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -49,7 +48,7 @@ def load(name, data):
             class_id = np.array([STANDARD.index(label) for label in labels])
             no_box = np.full((len(clusters), 3), np.nan)
             blank = Results.blank(STANDARD, len(clusters))
-            return replace(blank, class_id=class_id, score=score, rotation=rotation, center=no_box, size=no_box)
+            return blank.with_columns(class_id=class_id, score=score, rotation=rotation, center=no_box, size=no_box)
 
         return Architecture(STANDARD, upright=True), recognize
     bundle = Bundle.load(name.removesuffix(":fp16"))

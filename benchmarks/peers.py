@@ -1,4 +1,6 @@
-"""What robots use now: boosted trees with L-shape fitting, and a two-stage PointNet box estimator."""
+"""What robots use now: boosted trees with L-shape fitting, a two-stage PointNet box estimator, and PointPillars."""
+
+from itertools import pairwise
 
 import numpy as np
 import onnxruntime
@@ -44,9 +46,8 @@ class Trees:
 
     def _describe(self, clusters):
         fits = [l_shape(points) for points in clusters]
-        return [shape_features(points, *fit[1:]) for points, fit in zip(clusters, fits, strict=True)], np.array(fits)[
-            :, 0
-        ]
+        features = [shape_features(points, *fit[1:]) for points, fit in zip(clusters, fits, strict=True)]
+        return features, np.array(fits)[:, 0]
 
     def __call__(self, clusters):
         features, yaws = self._describe(clusters)
@@ -54,35 +55,86 @@ class Trees:
         return self._trees.classes_[chances.argmax(1)], chances.max(1), about_z(yaws)
 
 
-def two_stage_pointnet():
-    """The shape of the network in Autoware's cluster shape estimator, on 512 points for each cluster.
+class RandomNetwork:
+    """An ONNX graph with random weights, which serves for timing alone."""
 
-    It has random weights and no pre-processing, so it serves for timing alone.
-    """
-    rng, nodes, weights = np.random.default_rng(0), [], []
+    def __init__(self):
+        self._rng = np.random.default_rng(0)
+        self._nodes = []
+        self._weights = []
 
-    def add(op, *inputs, **attributes):
-        nodes.append(helper.make_node(op, inputs, [f"t{len(nodes)}"], **attributes))
-        return nodes[-1].output[0]
+    def add(self, operator, *inputs, **attributes):
+        """Gives the name of the new node's output."""
+        self._nodes.append(helper.make_node(operator, inputs, [f"t{len(self._nodes)}"], **attributes))
+        return self._nodes[-1].output[0]
 
-    def layers(x, *widths):
-        for a, b in zip(widths, widths[1:], strict=False):
-            weights.append(numpy_helper.from_array(rng.normal(0, a**-0.5, (a, b)).astype("f4"), f"w{len(weights)}"))
-            x = add("Relu", add("MatMul", x, weights[-1].name))
+    def weight(self, *shape, inputs):
+        values = self._rng.normal(0, inputs**-0.5, shape).astype("f4")
+        self._weights.append(numpy_helper.from_array(values, f"w{len(self._weights)}"))
+        return self._weights[-1].name
+
+    def dense(self, x, *widths):
+        for inputs, outputs in pairwise(widths):
+            x = self.add("Relu", self.add("MatMul", x, self.weight(inputs, outputs, inputs=inputs)))
         return x
 
-    def pointnet(x, shared, head):
-        return layers(add("ReduceMax", layers(x, 3, *shared), axes=[1]), shared[-1], *head)
+    def session(self, shapes, outputs):
+        """On every core. `shapes` are those of the inputs, by name."""
+        given = [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name, shape in shapes.items()]
+        taken = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs]
+        graph = helper.make_graph(self._nodes, "peer", given, taken, self._weights)
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+        options = onnxruntime.SessionOptions()
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        return onnxruntime.InferenceSession(model.SerializeToString(), options)
 
-    centred = add("Sub", "points", pointnet("points", (128, 128, 256), (256, 128, 3)))
-    out = pointnet(centred, (128, 128, 256, 512), (512, 256, 59))
-    ends = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in ("points", out)]
-    graph = helper.make_graph(nodes, "peer", ends[:1], ends[1:], weights)
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
-    options = onnxruntime.SessionOptions()
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-    batch = rng.normal(size=(32, 512, 3)).astype("f4")
+
+def two_stage_pointnet():
+    """The shape of the network in Autoware's cluster shape estimator, on 512 points for each of a list of clusters."""
+    network = RandomNetwork()
+
+    def pointnet(x, shared, head):
+        pooled = network.add("ReduceMax", network.dense(x, 3, *shared), axes=[1])
+        return network.dense(pooled, shared[-1], *head)
+
+    centred = network.add("Sub", "points", pointnet("points", (128, 128, 256), (256, 128, 3)))
+    session = network.session({"points": None}, [pointnet(centred, (128, 128, 256, 512), (512, 256, 59))])
+    batch = np.random.default_rng(0).normal(size=(32, 512, 3)).astype("f4")
     return lambda clusters: [
         session.run(None, {"points": batch[: len(clusters) - at]}) for at in range(0, len(clusters), 32)
     ]
+
+
+def point_pillars():
+    """The shape of PointPillars (Lang et al., CVPR 2019) in OpenPCDet's settings for KITTI, on a raw scan.
+
+    It sees only the 69 by 79 m ahead. Its pillar encoder runs on as many pillars as the scan fills. Gathering the
+    points, scattering the pillars, decoding boxes and suppressing doubles are left out.
+    """
+    network = RandomNetwork()
+    outputs = [network.add("ReduceMax", network.dense("pillars", 10, 64), axes=[1])]
+    x = "image"
+    channels = 64
+    upsampled = []
+    for width, layers, scale in ((64, 4, 1), (128, 6, 2), (256, 6, 4)):
+        for stride in [2] + [1] * (layers - 1):
+            weight = network.weight(width, channels, 3, 3, inputs=9 * channels / 2)
+            x = network.add("Relu", network.add("Conv", x, weight, strides=[stride] * 2, pads=[1] * 4))
+            channels = width
+        weight = network.weight(width, 128, scale, scale, inputs=width)
+        upsampled.append(network.add("Relu", network.add("ConvTranspose", x, weight, strides=[scale] * 2)))
+    anchors = 6  # each with 3 classes, 7 numbers of a box and 2 directions
+    heads = network.weight(anchors * (3 + 7 + 2), 384, 1, 1, inputs=384)
+    outputs.append(network.add("Conv", network.add("Concat", *upsampled, axis=1), heads))
+
+    rng = np.random.default_rng(0)
+    image = rng.random((1, 64, 496, 432), "f4")
+    pillars = rng.random((40_000, 32, 10), "f4")
+    session = network.session({"pillars": ["count", 32, 10], "image": image.shape}, outputs)
+
+    def run(points):
+        cells = ((points[:, :2] + (0, 39.68)) // 0.16).astype(int)
+        filled = np.unique(cells[((cells >= 0) & (cells < (432, 496))).all(1)] @ (496, 1))
+        return session.run(None, {"pillars": pillars[: len(filled)], "image": image})
+
+    return run

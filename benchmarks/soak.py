@@ -5,12 +5,15 @@ A first part goes at 10 Hz, where none may be dropped. The rest goes fast enough
 """
 
 import argparse
+import os
 import sys
 import time
+from pathlib import Path
 
-from speed import megabytes, messages_of, status_of
+from speed_table import megabytes, status_of
 
 from sct_ros.io import wire
+from sct_ros.io.bags import Bag
 from sct_ros.ros.context import message_class, ros_context
 
 FAULTS = [("point_step", 7), ("width", 2**31), ("fields", []), ("height", 3)]
@@ -37,6 +40,15 @@ def odometry(scans):
         position = (SPEED * (stamp - start) / 1e9, 0, 0)
         transforms.append(wire.encode(clouds.transform("odom", header.frame_id, (0, 0, 0, 1), stamp, position)))
     return transforms
+
+
+sys.path.append(str(Path(__file__).parents[1] / "test"))
+os.environ |= {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_DOMAIN_ID": "61"}
+
+
+def messages_of(path):
+    bag = Bag(path)
+    return [message.cdr() for message in bag.messages([bag.topic(wire.CLOUD, "", "a bag with one")])]
 
 
 class Sender:
@@ -87,7 +99,7 @@ def main():
         from live import Live
 
         with Live(outputs=OUTPUTS) as node:
-            sender = Sender(node, messages_of(arguments.bag))
+            sender = Sender(node, messages_of(Path(arguments.bag)))
             paced, warm, end = (sender.send(*part) for part in parts)
     sent = sum(count for count, _ in parts)
     refused = sum(count // 20 for count, _ in parts)

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import cache
+from typing import Annotated, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from sct_ros.compiled import Column, Floats, Floats2D, Layout, Record, kernel, record_type, subroutine
+from sct_ros.compiled.records import Selection, join_records, put_records, take_records
 from sct_ros.geometry.boxes import Box
 from sct_ros.geometry.clusters import Clusters
+from sct_ros.geometry.vectors import longest, vector
 from sct_ros.labels import BACKGROUND, UNKNOWN
 
 UNKNOWN_ID = 255  # the class id of an unknown cluster
-
-Selection = slice | np.ndarray  # a slice, indices or a mask
 
 
 class Trust(IntEnum):
@@ -23,6 +28,31 @@ class Trust(IntEnum):
     NONE = 0
     AXIS = 1  # front and back are in doubt
     FULL = 2
+
+
+NO_TRUST, AXIS_TRUST, FULL_TRUST = map(int, Trust)  # for kernels
+
+# What is said of one cluster or object. Lengths are in metres and angles in radians, in the cloud's frame.
+RESULT = record_type(
+    class_id=np.uint8,  # an index into the labels, or UNKNOWN_ID
+    trust=np.uint8,  # a `Trust`
+    score=float,
+    rotation=(float, (3, 3)),
+    center=(float, 3),
+    size=(float, 3),
+    flip_probability=float,  # that front and back are swapped
+    up_probability=float,  # that the object's up is right to within a quarter turn
+    heading_sigma=float,  # standard deviation about the object's up
+    tilt_sigma=float,  # the same about its other two axes
+    center_sigma=float,  # the same of each coordinate of the centre
+)
+ResultRecords = Annotated[np.ndarray, Layout(RESULT)]
+
+_BLANK = np.zeros(1, RESULT)
+_BLANK["class_id"] = UNKNOWN_ID
+_BLANK["rotation"] = np.eye(3)
+_BLANK["flip_probability"] = 0.5
+_BLANK[["heading_sigma", "tilt_sigma", "center_sigma"]] = np.pi
 
 
 @dataclass(slots=True, eq=False)
@@ -41,42 +71,30 @@ class Result:
 
 @dataclass(frozen=True, eq=False)
 class Results:
-    """The same for many clusters or objects, with a row for each, and with the errors to expect."""
+    """The same for many clusters or objects. Each field of `RESULT` is an array with a row for each."""
 
     labels: tuple[str, ...]
-    class_id: np.ndarray  # (rows,) uint8: an index into `labels`, or UNKNOWN_ID
-    score: np.ndarray  # (rows,)
+    records: np.ndarray  # (rows,) of RESULT
     probabilities: np.ndarray  # (rows, classes)
-    rotation: np.ndarray  # (rows, 3, 3)
-    center: np.ndarray  # (rows, 3)
-    size: np.ndarray  # (rows, 3)
-    trust: np.ndarray  # (rows,) uint8: a `Trust`
-    flip_probability: np.ndarray  # (rows,): that front and back are swapped
-    up_probability: np.ndarray  # (rows,): that the object's up is right to within a quarter turn
-    heading_sigma: np.ndarray  # (rows,): standard deviation about the object's up, in radians
-    tilt_sigma: np.ndarray  # (rows,): the same about its other two axes
-    center_sigma: np.ndarray  # (rows,): the same of each coordinate of the centre, in metres
     parts: np.ndarray | None = None  # (points,) uint8, cluster after cluster; from a part model only
+
+    class_id = Column()
+    score = Column()
+    rotation = Column()
+    center = Column()
+    size = Column()
+    trust = Column()
+    flip_probability = Column()
+    up_probability = Column()
+    heading_sigma = Column()
+    tilt_sigma = Column()
+    center_sigma = Column()
 
     @classmethod
     def blank(cls, labels: tuple[str, ...], count: int, points: int | None = None) -> Results:
         """`count` unknown clusters. With a number of `points`, each point has the part background."""
-        return cls(
-            labels,
-            class_id=np.full(count, UNKNOWN_ID, np.uint8),
-            score=np.zeros(count),
-            probabilities=np.zeros((count, len(labels))),
-            rotation=np.tile(np.eye(3), (count, 1, 1)),
-            center=np.zeros((count, 3)),
-            size=np.zeros((count, 3)),
-            trust=np.zeros(count, np.uint8),
-            flip_probability=np.full(count, 0.5),
-            up_probability=np.zeros(count),
-            heading_sigma=np.full(count, np.pi),
-            tilt_sigma=np.full(count, np.pi),
-            center_sigma=np.full(count, np.pi),
-            parts=None if points is None else np.zeros(points, np.uint8),
-        )
+        parts = None if points is None else np.zeros(points, np.uint8)
+        return cls(labels, _BLANK.repeat(count), np.zeros((count, len(labels))), parts)
 
     @classmethod
     def join(cls, many: Sequence[Results]) -> Results:
@@ -84,12 +102,18 @@ class Results:
         first = many[0]
         if len(many) == 1:
             return first
-        columns = {name: np.concatenate([getattr(results, name) for results in many]) for name in _PER_ROW}
+        records = join_records([results.records for results in many])
+        probabilities = np.concatenate([results.probabilities for results in many])
         parts = [results.parts for results in many if results.parts is not None]
-        return cls(first.labels, parts=np.concatenate(parts) if len(parts) == len(many) else None, **columns)
+        return cls(first.labels, records, probabilities, np.concatenate(parts) if len(parts) == len(many) else None)
 
     def __len__(self) -> int:
-        return len(self.class_id)
+        return len(self.records)
+
+    @property
+    def background_id(self) -> int:
+        """The class id of background, or -1 if the model has no such class."""
+        return self.labels.index(BACKGROUND) if BACKGROUND in self.labels else -1
 
     @property
     def label(self) -> np.ndarray:
@@ -99,8 +123,7 @@ class Results:
     @property
     def is_road_user(self) -> np.ndarray:
         """(rows,): whether the class is neither background nor unknown."""
-        by_class = np.array([*(label != BACKGROUND for label in self.labels), False])
-        return by_class.take(self.class_id, mode="clip")
+        return is_road_user(self.class_id, self.background_id)
 
     @property
     def has_pose(self) -> np.ndarray:
@@ -110,31 +133,48 @@ class Results:
     @property
     def road_user_probability(self) -> np.ndarray:
         """(rows,): that it is of any class but background."""
-        return self.probabilities @ (np.array(self.labels) != BACKGROUND)
+        return self.probabilities @ _road_user_classes(self.labels)
 
     @property
     def boxes(self) -> Box:
         return Box(self.center, self.rotation, self.size)
 
+    def copy(self) -> Results:
+        """For a kernel to change in place."""
+        return Results(self.labels, join_records([self.records]), self.probabilities.copy(), self.parts)
+
     def take(self, rows: Selection, points: Selection | None = None) -> Results:
         """Some rows, with the parts of their `points` if those are given."""
-        columns = {name: getattr(self, name)[rows] for name in _PER_ROW}
         parts = None if self.parts is None or points is None else self.parts[points]
-        return Results(self.labels, parts=parts, **columns)
+        return Results(self.labels, take_records(self.records, rows), self.probabilities[rows], parts)
+
+    def take_clusters(self, rows: np.ndarray, clusters: Clusters) -> Results:
+        """The rows with these indices, with their parts. `clusters` are those that all the rows describe."""
+        return self.take(rows, None if self.parts is None else clusters.index(rows))
+
+    def with_columns(self, **columns: ArrayLike) -> Results:
+        """A copy in which the named fields of `RESULT` have other values."""
+        changed = self.copy()
+        for name, values in columns.items():
+            changed.records[name] = values
+        return changed
 
     def with_rows(self, rows: Selection, other: Results, points: Selection | None = None) -> Results:
         """A copy in which `other` replaces the given rows, and the parts of their `points` if those are given."""
-        columns = {name: _with(getattr(self, name), rows, getattr(other, name)) for name in _PER_ROW}
-        if points is not None and self.parts is not None and other.parts is not None:
-            columns["parts"] = _with(self.parts, points, other.parts)
-        return replace(self, **columns)  # type: ignore[arg-type]
+        changed = self.copy()
+        put_records(changed.records, rows, other.records)
+        changed.probabilities[rows] = other.probabilities
+        if points is None or self.parts is None or other.parts is None:
+            return changed
+        parts = self.parts.copy()
+        parts[points] = other.parts
+        return replace(changed, parts=parts)
 
-    def with_odds(self, factor: np.ndarray) -> Results:
+    def with_odds(self, factor: np.ndarray | float) -> Results:
         """With each row's odds of being a road user multiplied by its `factor`. The classes stay as they are."""
-        weighted = self.probabilities * np.where(np.array(self.labels) == BACKGROUND, 1, factor[:, None])
-        probabilities = weighted / np.maximum(weighted.sum(1, keepdims=True), 1e-30)
-        class_id = np.minimum(self.class_id, len(self.labels) - 1)
-        return replace(self, probabilities=probabilities, score=probabilities[np.arange(len(self)), class_id])
+        changed = self.copy()
+        _scale_all_odds(changed.records, changed.probabilities, self.background_id, np.full(len(self), factor))
+        return changed
 
     def split(self, many: Sequence[Clusters]) -> list[Results]:
         """The results of `Clusters.join(many)`, cut back into those of each."""
@@ -159,10 +199,63 @@ class Results:
         )
 
 
-def _with(array: np.ndarray, where: Selection, values: np.ndarray) -> np.ndarray:
-    changed = array.copy()
-    changed[where] = values
-    return changed
+@subroutine
+def is_road_user(class_id: Any, background_id: int) -> Any:
+    """For one class id, or an array of them."""
+    return (class_id != background_id) & (class_id != UNKNOWN_ID)
 
 
-_PER_ROW = [field.name for field in fields(Results) if field.name not in ("labels", "parts")]
+@subroutine
+def road_user_probability(probabilities: np.ndarray, background_id: int) -> float:
+    """From one row's (classes,) probabilities."""
+    total = 0.0
+    for class_id in range(len(probabilities)):
+        if class_id != background_id:
+            total += probabilities[class_id]
+    return total
+
+
+@subroutine
+def scale_odds(result: Record, probabilities: np.ndarray, background_id: int, factor: float) -> None:
+    """`Results.with_odds` for one row, in place."""
+    total = 0.0
+    for class_id in range(len(probabilities)):
+        if class_id != background_id:
+            probabilities[class_id] *= factor
+        total += probabilities[class_id]
+    for class_id in range(len(probabilities)):
+        probabilities[class_id] /= max(total, 1e-30)
+    result.score = probabilities[min(int(result.class_id), len(probabilities) - 1)]
+
+
+@subroutine
+def copy_result(
+    results: np.ndarray, probabilities: np.ndarray, row: int, source: Record, source_probabilities: np.ndarray
+) -> None:
+    """Overwrite one row."""
+    results[row] = source
+    for class_id in range(len(source_probabilities)):
+        probabilities[row, class_id] = source_probabilities[class_id]
+
+
+@subroutine
+def forget_pose(result: Record) -> None:
+    """Nothing is claimed any more of the orientation of a result's box, which holds just the points that were seen."""
+    result.trust = NO_TRUST
+    result.flip_probability = 0.5
+    result.up_probability = 0.0
+    result.heading_sigma = math.pi
+    result.tilt_sigma = math.pi
+    result.center_sigma = 0.05 + longest(vector(result.size)) / 4  # what was seen may be a part of something
+
+
+@kernel
+def _scale_all_odds(results: ResultRecords, probabilities: Floats2D, background_id: int, factors: Floats) -> None:
+    for row in range(len(results)):
+        scale_odds(results[row], probabilities[row], background_id, factors[row])
+
+
+@cache
+def _road_user_classes(labels: tuple[str, ...]) -> np.ndarray:
+    """(classes,): 1 for each but background."""
+    return np.array([label != BACKGROUND for label in labels], float)

@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sct_ros.errors import CloudError
-from sct_ros.geometry.clusters import Clusters
+from sct_ros.geometry.cells import by_group, numbered
+from sct_ros.geometry.clusters import Clusters, gathered
 from sct_ros.geometry.compactness import OBJECT_SPAN, is_scattered
 from sct_ros.geometry.coordinates import check_scan, valid_points
+from sct_ros.geometry.vectors import cross, dot
 
 MAX_POINTS = 4_000_000
 MAX_CLUSTERS = 10_000
@@ -117,8 +119,9 @@ def _checked_pose(pose: ArrayLike) -> np.ndarray:
         raise CloudError(f"{wanted}, and finite. Give None for a scan without one.")
     if np.abs(matrix[3] - (0, 0, 0, 1)).max() > 1e-6:
         raise CloudError(f"{wanted}, whose last row is 0, 0, 0, 1. Is it transposed?")
-    rotation = matrix[:3, :3]
-    if np.abs(rotation.T @ rotation - np.eye(3)).max() > 0.02 or np.linalg.det(rotation) < 0:
+    x, y, z = axes = matrix[:3, :3].T.tolist()
+    departures = [abs(dot(a, b) - (a is b)) for a in axes for b in axes]
+    if max(departures) > 0.02 or dot(cross(x, y), z) < 0:
         raise CloudError(f"{wanted}, which rotates and translates, but does not scale or mirror")
     return matrix
 
@@ -128,7 +131,7 @@ class Grouping:
     """A scan's points, gathered into clusters by rising id."""
 
     point_ids: np.ndarray  # (n,): the cluster id of each of the scan's points, including ids that are no cluster
-    members: np.ndarray | slice  # for each point of `clusters`, where it lies among the scan's points
+    members: np.ndarray  # for each point of `clusters`, where it lies among the scan's points
     ids: np.ndarray  # (clusters,)
     clusters: Clusters
     ground: np.ndarray | None = None  # (n,) bool, if a raw scan was segmented
@@ -157,16 +160,30 @@ class Grouping:
 
     @classmethod
     def _gather(cls, points: np.ndarray, point_ids: np.ndarray, ignored: Sequence[float]) -> Grouping:
-        members = _members(point_ids, ignored)
-        ordered = point_ids[members]
-        starts = np.flatnonzero(np.concatenate([[len(ordered) > 0], ordered[1:] != ordered[:-1]]))
-        if len(starts) > MAX_CLUSTERS:
+        # Each distinct id is looked at once. Adding 0 makes the two zeros of a float the same bits.
+        with np.errstate(invalid="ignore"):
+            bits = (point_ids.astype(np.float64) + 0).view(np.int64) if point_ids.dtype.kind == "f" else point_ids
+            number, firsts = numbered(bits)
+            distinct = point_ids[firsts]
+            wanted = (distinct >= 0) & np.isfinite(distinct)
+            for value in ignored:
+                wanted &= distinct != value
+        (kept,) = wanted.nonzero()
+        kept = kept[distinct[kept].argsort()]
+        row_of_number = np.full(len(distinct), -1)
+        row_of_number[kept] = np.arange(len(kept))
+        return cls.by_row(points, row_of_number.take(number), distinct[kept], point_ids)
+
+    @classmethod
+    def by_row(cls, points: np.ndarray, rows: np.ndarray, ids: np.ndarray, point_ids: np.ndarray) -> Grouping:
+        """Gather (n, 3) points by their (n,) `rows` among the rising `ids`; -1 is for none."""
+        if len(ids) > MAX_CLUSTERS:
             raise CloudError(
-                f"the cloud has {len(starts):,} clusters; the limit is {MAX_CLUSTERS:,}. Is cluster_field right?"
+                f"the cloud has {len(ids):,} clusters; the limit is {MAX_CLUSTERS:,}. Is cluster_field right?"
             )
-        xyz = points.T if isinstance(members, slice) else points.T.take(members, axis=1)
-        xyz = xyz.astype(np.float64, order="C")
-        return cls(point_ids, members, ordered[starts], Clusters(xyz, np.diff(starts, append=len(ordered))))
+        members, counts = by_group(rows, len(ids))
+        xyz = gathered(points.T, members)
+        return cls(point_ids, members, ids, Clusters(xyz, counts))
 
     def names(self) -> list[str]:
         """The ids as text, where a float id 7.0 is "7"."""
@@ -194,18 +211,3 @@ def _scattered_rows(clusters: Clusters) -> list[int]:
         if len(rows) == 3:
             break
     return rows
-
-
-def _members(point_ids: np.ndarray, ignored: Sequence[float]) -> np.ndarray | slice:
-    """The points that belong to a cluster, in order of id."""
-    with np.errstate(invalid="ignore"):
-        wanted = (point_ids >= 0) & np.isfinite(point_ids)
-        for value in ignored:
-            wanted &= point_ids != value
-        if wanted.all() and (point_ids[1:] >= point_ids[:-1]).all():
-            return slice(None)
-    members = np.flatnonzero(wanted)
-    keys = point_ids[members]
-    if keys.dtype.kind in "iu" and keys.max(initial=0) <= np.iinfo(np.uint16).max:
-        keys = keys.astype(np.uint16)  # which numpy sorts by radix
-    return members[np.argsort(keys, kind="stable")]

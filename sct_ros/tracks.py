@@ -35,10 +35,18 @@ class Tracks:
     results: Results  # classes, boxes and the errors to expect
     velocity: np.ndarray  # (objects, 3), metres a second
     velocity_sigma: np.ndarray  # (objects,): standard deviation of each level component, in metres a second
-    cluster_rows: list[np.ndarray]  # for each object, the rows of its clusters in the scan's `Grouping`
+    links: np.ndarray  # (links, 2): an object's row, and the row of one of its clusters in the scan's `Grouping`
 
     def __len__(self) -> int:
         return len(self.track)
+
+    @cached_property
+    def cluster_rows(self) -> list[list[int]]:
+        """For each object, the rows of its clusters, rising."""
+        rows: list[set[int]] = [set() for _ in range(len(self))]
+        for own, row in self.links.tolist():
+            rows[own].add(row)
+        return [sorted(own) for own in rows]
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,19 +67,17 @@ class Frame:
         if self.tracks is None:
             return []
         results = self.tracks.results
-        labels = results.label.tolist()
-        return [
-            TrackedObject(
-                track=int(self.tracks.track[row]),
-                label=labels[row],
-                score=float(results.score[row]),
-                probabilities=results.probabilities[row],
-                rotation=results.rotation[row],
-                center=results.center[row],
-                size=results.size[row],
-                trust=Trust(results.trust[row]),
-                velocity=self.tracks.velocity[row],
-                clusters=tuple(self.grouping.ids[self.tracks.cluster_rows[row]].tolist()),
-            )
-            for row in range(len(results))
-        ]
+        ids = self.grouping.ids.tolist()
+        columns = (
+            self.tracks.track.tolist(),
+            results.label.tolist(),
+            results.score.tolist(),
+            results.probabilities,
+            results.rotation,
+            results.center,
+            results.size,
+            map(Trust, results.trust.tolist()),
+            self.tracks.velocity,
+            [tuple(ids[row] for row in rows) for rows in self.tracks.cluster_rows],
+        )
+        return [TrackedObject(*values) for values in zip(*columns, strict=True)]

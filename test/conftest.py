@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from sct_ros import Recognizer
+from sct_ros import Recognizer, Scene
 from sct_ros.datasets.simulated import simulated_set
 from sct_ros.simulation.lidar import Scanner, roof_sensor
 from sct_ros.simulation.objects import segmented_street
@@ -24,6 +24,12 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compiled():
+    """So that no test's process has to compile, and none says so."""
+    Scene.load()
 
 
 @pytest.fixture(autouse=True)

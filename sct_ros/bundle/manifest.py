@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Meta
 from msgspec.structs import force_setattr
 
-from sct_ros.geometry.cat import Anchors, Canonical, canonicalize
+from sct_ros.geometry.cat import ANY_EXTENT, Anchors, Canonical, canonicalize
 from sct_ros.geometry.clusters import Clusters
 from sct_ros.geometry.viewpoint import Viewpoint
 from sct_ros.labels import BACKGROUND, UNKNOWN
@@ -98,10 +98,16 @@ class Architecture(Settings, frozen=True):
         """The widths that layers of these published widths have in this model."""
         return [max(4, width * self.width // PUBLISHED_WIDTH) for width in published]
 
-    def canonicalize(self, clusters: Clusters, up: np.ndarray = UP, viewpoint: Viewpoint | None = None) -> Canonical:
+    def canonicalize(
+        self,
+        clusters: Clusters,
+        up: np.ndarray = UP,
+        viewpoint: Viewpoint | None = None,
+        largest_extent: np.ndarray = ANY_EXTENT,
+    ) -> Canonical:
         """The clusters in the frames that this model's networks take. `up` is a (3,) unit vector in their frame."""
         anchors = self.anchors if self.invariant else None
-        canonical = canonicalize(clusters, anchors, up if self.upright else None, self.unit_sphere)
+        canonical = canonicalize(clusters, anchors, up if self.upright else None, self.unit_sphere, largest_extent)
         if not self.viewpoint:
             return canonical
         return canonical.with_features((viewpoint or Viewpoint()).features(canonical))

@@ -16,7 +16,7 @@ from sct_ros import __version__
 from sct_ros.cli import probes
 from sct_ros.cli.probes import Finding, Probe
 
-_PACKAGES = ("numpy", "scipy", "onnxruntime", "onnx", "pycuda", "torch")
+_PACKAGES = ("numpy", "scipy", "numba", "onnxruntime", "onnx", "pycuda", "torch")
 _BOARD_FILES = (Path("/proc/device-tree/model"), Path("/etc/nv_tegra_release"))  # a Jetson's name, and its release
 
 

@@ -20,8 +20,9 @@ from sct_ros.io.cloud import Cloud
 from sct_ros.io.scan import read_scan
 from sct_ros.scan import Scan
 from sct_ros.scene.ground import find_up
-from sct_ros.scene.grouping import Z_UP, Grouper, is_raw
+from sct_ros.scene.grouping import Grouper, is_raw
 from sct_ros.scene.proposals import propose
+from sct_ros.scene.up import Z_UP
 from sct_ros.settings import BagSettings
 
 

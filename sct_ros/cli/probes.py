@@ -62,6 +62,17 @@ def _model(name: str) -> str:
     return f"runs on ONNX Runtime. {bundle.manifest.licence}"
 
 
+def _compiled_loops() -> str:
+    """The first time, this compiles them, and the node then finds them on disk."""
+    from sct_ros.compiled.kernels import KERNELS, compiling
+    from sct_ros.compiled.loading import load_kernels
+
+    import_module("sct_ros.scene.pipeline")
+    import_module("sct_ros.io.outputs")
+    load_kernels()
+    return f"{len(KERNELS)} were {'compiled for this machine' if compiling.is_set() else 'found ready'}"
+
+
 def _raw_scans() -> str:
     from sct_ros.runtime.samples import street_clusters
     from sct_ros.scene.scene import Scene
@@ -112,13 +123,6 @@ def _reports() -> str:
     return jinja2.Template("matplotlib, {{ name }}").render(name="jinja2")
 
 
-def _simulation() -> str:
-    import numba
-
-    numba.njit(lambda x: x + 1)(1)
-    return "numba"
-
-
 def _training() -> str:
     import torch
 
@@ -162,6 +166,7 @@ def _all_probes() -> list[Probe]:
     gpu_fix = "scripts/install.sh --gpu"
     return [
         Probe("numpy and scipy", _arrays, _REINSTALL, required=True),
+        Probe("compiled loops", _compiled_loops, _REINSTALL, required=True),
         *(Probe(f"model {name}", partial(_model, name), _REINSTALL, required=True) for name in models),
         Probe("raw scans", _raw_scans, _REINSTALL, required=True),
         Probe("bags", partial(_imports, "rosbags.rosbag2", "mcap.reader", "zstandard"), _REINSTALL, required=True),
@@ -173,7 +178,6 @@ def _all_probes() -> list[Probe]:
         Probe("point files", partial(_imports, "lzf", "laspy", "lazrs", "trimesh"), install_line("files")),
         Probe("sct view", partial(_imports, "rerun"), install_line("view")),
         Probe("tracking metrics", partial(_imports, "trackeval.metrics"), install_line("metrics")),
-        Probe("simulation", _simulation, install_line("simulate")),
         Probe("training", _training, install_line("train")),
         Probe("Dask", partial(_imports, "distributed"), install_line("dask")),
         Probe("TensorRT", _tensorrt, gpu_fix),

@@ -121,5 +121,5 @@ def _dont_care_regions(drive: KittiDrive, frame: int, points: np.ndarray) -> lis
         steps = np.linalg.norm(seen, axis=1) // _DEPTH_STEP
         for step in np.unique(steps):
             part = seen[steps == step]
-            boxes.append(Box.from_bounds(np.zeros(3), np.eye(3), part.min(0), part.max(0)))
+            boxes.append(Box((part.min(0) + part.max(0)) / 2, np.eye(3), np.ptp(part, axis=0)))
     return boxes

@@ -24,10 +24,10 @@ from sct_ros.io.outputs import outputs
 from sct_ros.io.playback import input_topic, recorded_scans
 from sct_ros.io.true_boxes import LabelledBoxes
 from sct_ros.scan import Scan
-from sct_ros.scene.grouping import Z_UP
 from sct_ros.scene.pipeline import Pipeline
 from sct_ros.scene.scene import Scene
 from sct_ros.scene.threshold import thresholded
+from sct_ros.scene.up import Z_UP
 from sct_ros.settings import EvalSettings
 from sct_ros.tracks import Frame
 

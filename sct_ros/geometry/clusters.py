@@ -2,15 +2,30 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sct_ros.compiled import Coordinates, Floats2D, Indices, Integers, Layout, kernel, record_type
 from sct_ros.errors import CloudError
+from sct_ros.geometry.vectors import ZERO, column, dot, greatest, least, minus, plus, scaled, store
 
 FARTHEST = 1e12  # metres; a coordinate beyond this is treated like an infinite one
+
+# One cluster, in a few numbers. Lengths are in metres, in the cloud's frame.
+SUMMARY = record_type(
+    start=int,  # where its first point lies
+    count=int,
+    low=(float, 3),  # the least of each coordinate
+    high=(float, 3),
+    centroid=(float, 3),
+    spread=float,  # the root mean square distance of the points from their centroid
+)
+Summaries = Annotated[np.ndarray, Layout(SUMMARY)]
 
 
 class Clusters:
@@ -53,7 +68,12 @@ class Clusters:
     @cached_property
     def starts(self) -> np.ndarray:
         """(clusters,): where each cluster's first point lies."""
-        return np.cumsum(self.counts) - self.counts
+        return self.counts.cumsum() - self.counts
+
+    @cached_property
+    def summaries(self) -> np.ndarray:
+        """(clusters,) records of `SUMMARY`. The points must be finite, and must not change afterwards."""
+        return _summaries(self.xyz, self.counts)
 
     def split(self) -> list[np.ndarray]:
         """One (n, 3) view for each cluster."""
@@ -74,21 +94,6 @@ class Clusters:
     def mean(self, values: np.ndarray) -> np.ndarray:
         return self.reduce(np.add, values) / self.counts
 
-    def relative_to(self, origins: np.ndarray) -> Clusters:
-        """Each cluster's points, less its column of the (3, clusters) float64 `origins`."""
-        xyz = self.spread(origins)
-        np.subtract(self.xyz, xyz, out=xyz)
-        return Clusters(xyz, self.counts)
-
-    def second_moments(self) -> np.ndarray:
-        """(clusters, 3, 3): the mean of each point's outer product, which for centred clusters is the covariance."""
-        moments = np.empty((len(self), 3, 3))
-        for row in range(3):
-            products = self.mean(self.xyz[row:] * self.xyz[row]).T
-            moments[:, row, row:] = products
-            moments[:, row:, row] = products
-        return moments
-
     def count(self, mask: np.ndarray) -> np.ndarray:
         """How many points of each cluster are set in `mask`."""
         before = np.concatenate([[0], np.cumsum(mask)])
@@ -96,12 +101,12 @@ class Clusters:
 
     def index(self, rows: np.ndarray) -> np.ndarray:
         """Where the points of the clusters `rows` lie."""
-        counts = self.counts[rows]
-        return np.repeat(self.starts[rows] - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
+        return _runs(self.starts[rows], self.counts[rows])
 
     def take(self, rows: np.ndarray) -> Clusters:
         """The clusters with these indices, in that order."""
-        return Clusters(self.xyz.take(self.index(rows), axis=1), self.counts[rows])
+        counts = self.counts[rows]
+        return Clusters(_copied_runs(self.xyz, self.starts[rows], counts), counts)
 
     def keep(self, mask: np.ndarray) -> Clusters:
         """The same clusters, with only the points that the (points,) `mask` sets. Some may become empty."""
@@ -120,4 +125,72 @@ class Clusters:
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         """The lowest and the highest corner of each cluster, (clusters, 3) each."""
-        return self.reduce(np.minimum, self.xyz).T, self.reduce(np.maximum, self.xyz).T
+        return self.summaries["low"], self.summaries["high"]
+
+
+@kernel
+def _summaries(xyz: Floats2D, counts: Integers) -> np.ndarray:
+    summaries = np.zeros(len(counts), SUMMARY)
+    start = 0
+    for row in range(len(counts)):
+        summary = summaries[row]
+        summary.start = start
+        summary.count = counts[row]
+        if not counts[row]:
+            continue
+        first = low = high = column(xyz, start)
+        total = ZERO  # of the offsets from the first point, which are small even in map coordinates
+        squares = 0.0
+        for index in range(start, start + counts[row]):
+            point = column(xyz, index)
+            low = least(low, point)
+            high = greatest(high, point)
+            offset = minus(point, first)
+            total = plus(total, offset)
+            squares += dot(offset, offset)
+        mean = scaled(total, 1 / counts[row])
+        store(summary.low, low)
+        store(summary.high, high)
+        store(summary.centroid, plus(first, mean))
+        summary.spread = math.sqrt(max(squares / counts[row] - dot(mean, mean), 0.0))
+        start += counts[row]
+    return summaries
+
+
+@kernel
+def gathered(xyz: Coordinates, index: Indices) -> np.ndarray:
+    """`xyz[:, index]`, in float64."""
+    copy = np.empty((len(xyz), len(index)))
+    for axis in range(len(xyz)):
+        source = xyz[axis]
+        target = copy[axis]
+        for place in range(len(index)):
+            target[place] = source[index[place]]
+    return copy
+
+
+@kernel
+def _runs(starts: Integers, counts: Integers) -> np.ndarray:
+    """`counts` consecutive indices from each of the `starts`."""
+    index = np.empty(counts.sum(), np.int64)
+    filled = 0
+    for row in range(len(counts)):
+        for step in range(counts[row]):
+            index[filled + step] = starts[row] + step
+        filled += counts[row]
+    return index
+
+
+@kernel
+def _copied_runs(xyz: Floats2D, starts: Integers, counts: Integers) -> np.ndarray:
+    """`xyz[:, _runs(starts, counts)]`, without the index."""
+    copy = np.empty((len(xyz), counts.sum()))
+    for axis in range(len(xyz)):
+        filled = 0
+        for row in range(len(counts)):
+            source = xyz[axis, starts[row] :]
+            target = copy[axis, filled:]
+            for step in range(counts[row]):
+                target[step] = source[step]
+            filled += counts[row]
+    return copy

@@ -3,73 +3,54 @@
 Points are the columns of a (3, n) array here, since numpy reduces along rows far faster than across them.
 """
 
+import math
 from functools import lru_cache
 
 import numpy as np
 
+from sct_ros.compiled import Coordinates, Integers, kernel
 from sct_ros.errors import CloudError
 from sct_ros.geometry.cat import MIN_POINTS
 from sct_ros.geometry.clusters import FARTHEST, Clusters
+from sct_ros.geometry.vectors import ABOVE_ALL, BELOW_ALL, column, greatest, least, longest, minus, scaled, squared_gap
 
 FLOAT32_REACH = 2.0**18  # metres from the origin, beyond which float32 has steps of 3 cm or more
 MAX_SPAN = 1000.0  # metres that the middle 90% of a scan's points may span
 PLAIN_SPAN = 30.0  # what spans less is in metres: in centimetres, any road user is larger
 MAX_SPACING = 1.0  # metres from a typical point to its nearest neighbour
 MAX_THICKNESS = 6.0  # metres that the middle half of one object's points may span, where it is thinnest
-REPEATED_SHARE = 0.1  # rounding makes fewer of a cluster's points coincide than this
 
+_STORED_NEARBY = 64  # points before and after one
 _CONVERT = "convert the coordinates to metres"
 
 
 def valid_points(xyz: np.ndarray) -> np.ndarray | None:
     """(n,): which points are finite and not the (0, 0, 0) that stands for no return. None if all are."""
-    with np.errstate(invalid="ignore"):  # signalling NaNs
-        finite = xyz.min(initial=0) > -FARTHEST and xyz.max(initial=0) < FARTHEST
-        if finite and not ((xyz[0] == 0) & (xyz[1] == 0)).any():
-            return None
-        largest = np.abs(xyz).max(0)
-        valid = (largest > 0) & (largest < FARTHEST)
-    return None if valid.all() else valid
+    valid, count = _valid_points(xyz)
+    return None if count == len(valid) else valid
 
 
-def first_occurrences(clusters: Clusters, order: np.ndarray) -> np.ndarray | None:
-    """For each point, its own index, or that of the point which it repeats. None if no cluster has many repeats.
-
-    A LiDAR in dual-return mode reports most points twice. `order` is any order of the points, cluster by cluster,
-    that puts equal ones side by side, such as that by distance from the barycentre.
-    """
-    x = clusters.xyz[0].take(order)
-    repeats = np.flatnonzero(x[1:] == x[:-1]) + 1  # places in `order`
-    repeats = repeats[(clusters.xyz[1:, order[repeats]] == clusters.xyz[1:, order[repeats - 1]]).all(0)]
-    if not len(repeats):
-        return None
-    rows = np.searchsorted(clusters.starts, repeats, side="right") - 1
-    counts = np.bincount(rows[repeats != clusters.starts[rows]], minlength=len(clusters))
-    many = np.flatnonzero(counts > np.maximum(REPEATED_SHARE * clusters.counts, 1))
-    if not len(many):
-        return None
-
-    # Points at the same distance can lie between two equal ones in `order`, so these clusters are sorted again.
-    index = clusters.index(many)
-    x, y, z = clusters.xyz[:, index] - np.repeat(clusters.xyz[:, clusters.starts[many]], clusters.counts[many], axis=1)
-    # Only equal points of one cluster have the same key.
-    key = x * np.e + y * np.pi + z * np.euler_gamma + np.repeat(many, clusters.counts[many])
-    by_key = np.argsort(key)
-    starts = np.flatnonzero(np.diff(key[by_key], prepend=np.nan))
-    first = np.arange(len(order))
-    first[index[by_key]] = np.repeat(np.minimum.reduceat(index[by_key], starts), np.diff(starts, append=len(key)))
-    return first
+@kernel
+def _valid_points(xyz: Coordinates) -> tuple[np.ndarray, int]:
+    valid = np.empty(xyz.shape[1], np.bool_)
+    count = 0
+    for index in range(len(valid)):
+        x, y, z = abs(xyz[0, index]), abs(xyz[1, index]), abs(xyz[2, index])
+        valid[index] = (x < FARTHEST) & (y < FARTHEST) & (z < FARTHEST) & (x + y + z > 0)
+        count += valid[index]
+    return valid, count
 
 
 def check_scan(xyz: np.ndarray) -> None:
     """Raise `CloudError` if the valid points of one cloud are not in metres, or have lost their precision."""
     if xyz.shape[1] < MIN_POINTS:
         return
-    sample = xyz[:, sample_index(xyz.shape[1], 256)].astype(np.float64)
-    _check_precision(sample)
-    span = np.ptp(sample, axis=1).max()
+    index = sample_index(xyz.shape[1], 256)
+    span, farthest = _span_and_reach(xyz, index)
+    if farthest >= FLOAT32_REACH:
+        _check_precision(xyz[:, index].astype(np.float64))
     if span > MAX_SPAN:
-        low, high = np.percentile(sample, (5, 95), axis=1)  # a few wild points say nothing of the unit
+        low, high = np.percentile(xyz[:, index], (5, 95), axis=1)  # a few wild points say nothing of the unit
         if (high - low).max() > MAX_SPAN:
             raise CloudError(f"the points span {(high - low).max():,.0f}, which cannot be metres: {_CONVERT}")
     if span > PLAIN_SPAN:
@@ -89,17 +70,19 @@ def check_thickness(xyz: np.ndarray) -> None:
 
 def check_clusters(clusters: Clusters) -> None:
     """The same for separate clusters. Most must be at fault, so one odd cluster is still judged."""
-    rows = np.flatnonzero(clusters.counts >= MIN_POINTS)
-    rows = rows[sample_index(len(rows), 15)]
-    index = clusters.starts[rows, None] + clusters.counts[rows, None] * np.arange(MIN_POINTS) // MIN_POINTS
-    sample = clusters.xyz[:, index]  # (3, rows, MIN_POINTS)
-    if valid_points(sample.reshape(3, -1)) is not None:
-        check_clusters(_only_valid(clusters))
-        return
+    (rows,) = (clusters.counts >= MIN_POINTS).nonzero()
     if not len(rows):
         return
-    _check_precision(sample.reshape(3, -1))
-    if np.mean(np.ptp(sample, axis=2).max(0) > PLAIN_SPAN / 2) <= 0.5:  # so few points span less than all
+    rows = rows[sample_index(len(rows), 15)]
+    index = clusters.starts[rows, None] + clusters.counts[rows, None] * np.arange(MIN_POINTS) // MIN_POINTS
+    sample = clusters.xyz.take(index.ravel(), axis=1)  # MIN_POINTS of each
+    if valid_points(sample) is not None:
+        check_clusters(_only_valid(clusters))
+        return
+    spans, reaches = zip(*(_span_and_reach(clusters.xyz, own) for own in index), strict=True)
+    if max(reaches) >= FLOAT32_REACH:
+        _check_precision(sample)
+    if sum(span > PLAIN_SPAN / 2 for span in spans) <= len(rows) / 2:  # so few points span less than all
         return
     errors = []
     for points in _only_valid(clusters.take(rows)).split():
@@ -110,6 +93,17 @@ def check_clusters(clusters: Clusters) -> None:
             errors.append(error)
     if len(errors) > len(rows) / 2:
         raise errors[0]
+
+
+@kernel
+def _span_and_reach(xyz: Coordinates, index: Integers) -> tuple[float, float]:
+    """Of some valid points: the longest side of their bounds, and their largest coordinate."""
+    low = ABOVE_ALL
+    high = BELOW_ALL
+    for point in index:
+        low = least(low, column(xyz, point))
+        high = greatest(high, column(xyz, point))
+    return longest(minus(high, low)), longest(greatest(high, scaled(low, -1.0)))
 
 
 def sample_index(count: int, size: int) -> np.ndarray:
@@ -141,19 +135,23 @@ def _check_precision(sample: np.ndarray) -> None:
 
 def _check_spacing(xyz: np.ndarray) -> None:
     """Neighbours are sought among the points that are stored nearby, and among all only if none is found there."""
-    count = xyz.shape[1]
-    probes = sample_index(count, 15)
-    stored_nearby = (probes[:, None] + np.arange(-64, 65)) % count
-    if _median_spacing(xyz[:, probes], xyz[:, stored_nearby]) <= MAX_SPACING:
-        return
-    spacing = np.median([_median_spacing(xyz[:, [probe]], xyz[:, None]) for probe in probes])
-    if MAX_SPACING < spacing < np.inf:
+    probes = sample_index(xyz.shape[1], 15)
+    for window in (_STORED_NEARBY, xyz.shape[1] // 2):
+        spacing = sorted(_spacings(xyz, probes, window).tolist())[len(probes) // 2]
+        if spacing <= MAX_SPACING:
+            return
+    if spacing < math.inf:
         raise CloudError(f"neighbouring points lie {spacing:.3g} apart, which cannot be metres: {_CONVERT}")
 
 
-def _median_spacing(probes: np.ndarray, others: np.ndarray) -> float:
-    """From each of the (3, m) probes to the nearest of its (3, m, k) others that is not the probe itself."""
-    offsets = others - probes[:, :, None]
-    squared = np.einsum("imk,imk->mk", offsets, offsets)
-    nearest = np.sort(np.where(squared > 0, squared, np.inf).min(1))
-    return float(np.sqrt(nearest[len(nearest) // 2]))
+@kernel
+def _spacings(xyz: Coordinates, probes: Integers, window: int) -> np.ndarray:
+    """From each probe to the nearest other place, among the points that are stored within `window` of it."""
+    spacings = np.empty(len(probes))
+    for place, probe in enumerate(probes):
+        nearest = math.inf
+        for other in range(probe - window, probe + window + 1):
+            gap = squared_gap(column(xyz, probe), column(xyz, other % xyz.shape[1]))
+            nearest = min(nearest, gap if gap > 0 else math.inf)
+        spacings[place] = math.sqrt(nearest)
+    return spacings

@@ -1,12 +1,15 @@
 """Batches of rotations and directions."""
 
+import math
 from functools import lru_cache
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sct_ros.compiled import Floats, Floats2D, kernel
 from sct_ros.errors import CloudError
+from sct_ros.geometry.vectors import IDENTITY, axes_from, axes_with_up, store_axes, vector
 
 Turning = Literal["none", "z", "any"]  # the papers' SO(0) or NR, SO(1), and SO(3) or AR
 
@@ -18,38 +21,36 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 
 def direction(up: ArrayLike) -> np.ndarray:
     """A user's up vector, checked and scaled to unit length."""
-    vector = np.asarray(up, np.float64)
-    if vector.shape != (3,) or not np.isfinite(vector).all() or not vector.any():
-        raise CloudError(f"up must be three finite numbers that are not all zero, such as (0, 0, 1); got {vector}")
-    return unit(vector / np.abs(vector).max())
+    given = np.asarray(up, np.float64)
+    length = math.hypot(*given.tolist()) if given.shape == (3,) else 0
+    if not 0 < length < math.inf:
+        raise CloudError(f"up must be three finite numbers that are not all zero, such as (0, 0, 1); got {given}")
+    return given / length
 
 
 def cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """As `np.cross` on rows, whose set-up costs more than a scan's worth of products."""
+    """As `np.cross` on rows, whose set-up costs more than a mesh's worth of products."""
     after = [1, 2, 0]
     before = [2, 0, 1]
     return a.take(after, -1) * b.take(before, -1) - a.take(before, -1) * b.take(after, -1)
 
 
-def frame_from(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """(n, 3, 3) rotations with x along `first` and z towards `second`, both (n, 3) (SCT, equations 14 to 16).
-
-    Where the two do not span a plane, the data leave the frame open and any proper one is returned.
-    """
-    x = unit(first)
-    x[~x.any(axis=1), 0] = 1
-    y = cross(unit(second), x)
-    undecided = (y * y).sum(1) < 1e-14
-    if undecided.any():
-        y[undecided] = cross(np.eye(3)[np.abs(x[undecided]).argmin(1)], x[undecided])
-    y = unit(y)
-    return np.stack([x, y, cross(x, y)], axis=2)
+@kernel
+def frame_from(first: Floats2D, second: Floats2D) -> np.ndarray:
+    """(n, 3, 3) rotations with x along `first` and z towards `second`, both (n, 3)."""
+    frames = np.empty((len(first), 3, 3))
+    for row in range(len(first)):
+        store_axes(frames[row], axes_from(vector(first[row]), vector(second[row])))
+    return frames
 
 
-def frame_with_up(forward: np.ndarray, up: np.ndarray) -> np.ndarray:
-    """(n, 3, 3) rotations with z along `up` and x towards `forward`, both (n, 3)."""
-    z, minus_y, x = frame_from(up, forward).transpose(2, 0, 1)
-    return np.stack([x, -minus_y, z], axis=2)
+@kernel
+def frame_with_up(forward: Floats2D, up: Floats) -> np.ndarray:
+    """(n, 3, 3) rotations with x towards the (n, 3) `forward` and z along the (3,) `up`."""
+    frames = np.empty((len(forward), 3, 3))
+    for row in range(len(forward)):
+        store_axes(frames[row], axes_with_up(vector(forward[row]), vector(up)))
+    return frames
 
 
 def level_frame(up: np.ndarray) -> np.ndarray:
@@ -58,8 +59,8 @@ def level_frame(up: np.ndarray) -> np.ndarray:
 
 
 @lru_cache(maxsize=16)  # a scan asks for the same one many times
-def _level_frame(*up: float) -> np.ndarray:
-    return frame_with_up(np.array([[1.0, 0, 0]]), np.array([up]))[0]
+def _level_frame(x: float, y: float, z: float) -> np.ndarray:
+    return np.array(axes_with_up(IDENTITY[0], (x, y, z))).T + 0.0
 
 
 def about_z(angles: np.ndarray) -> np.ndarray:

@@ -4,38 +4,80 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from sct_ros.geometry.clusters import Clusters
+from sct_ros.compiled import Floats, Integers, Mask, kernel, subroutine
 
-# How `rank` shares out the 63 bits of an integer, and what one call can therefore take.
-_POINT_BITS = 22
-_KEY_BITS = 27
-_CLUSTER_BITS = 14
-MAX_POINTS = 1 << _POINT_BITS
-MAX_CLUSTERS = 1 << _CLUSTER_BITS
-
-
-def rank(clusters: Clusters, key: np.ndarray, largest: np.ndarray) -> np.ndarray:
-    """Point indices, cluster by cluster, by rising `key`, which lies between 0 and the cluster's `largest`.
-
-    Cluster, key and index share one integer, since sorting values is several times faster than an argsort.
-    """
-    packed = (key * clusters.spread(((1 << _KEY_BITS) - 1) / np.maximum(largest, 1e-200))).astype(np.int64)
-    packed <<= _POINT_BITS
-    packed += clusters.spread(np.arange(len(clusters), dtype=np.int64) << (_KEY_BITS + _POINT_BITS))
-    packed += np.arange(len(packed))
-    packed.sort()
-    packed &= MAX_POINTS - 1
-    return packed
+# Keys are ranked in steps of the largest, by a radix sort of so many digits.
+KEY_STEPS = (1 << 27) - 1
+_DIGITS = 4
+_DIGIT_BITS = 7
+_DIGIT_VALUES = 1 << _DIGIT_BITS
+_FEW = 40  # up to so many are sorted faster by insertion
+_INDEX_BITS = 32
 
 
-def pick(counts: np.ndarray, size: int) -> np.ndarray:
-    """(clusters, size) ranks. A small cluster repeats its points; a large one favours its contour."""
-    step = np.arange(size)
-    outward = 1 - (1 - step / (size - 1)) ** 1.5
-    ranks = step + ((counts[:, None] - size) * outward).astype(np.intp)
-    small = np.flatnonzero(counts <= size)
-    ranks[small] = step * counts[small, None] // size
-    return ranks
+@kernel
+def rank(keys: Floats, counts: Integers, wanted: Mask) -> np.ndarray:
+    """Point indices, cluster by cluster, by rising key, which is not negative. Only `wanted` clusters are sorted."""
+    order = np.empty(len(keys), np.int64)
+    spare = np.empty(len(keys), np.int64)
+    places = np.empty(_DIGIT_VALUES, np.int64)
+    stop = 0
+    for row in range(len(counts)):
+        start = stop
+        stop += counts[row]
+        own_keys = keys[start:stop]
+        own_order = order[start:stop]
+        if wanted[row]:
+            largest = 1e-200
+            for key in own_keys:
+                largest = max(largest, key)
+            steps = KEY_STEPS / largest
+            for index in range(len(own_keys)):  # key and index share one integer
+                own_order[index] = int(own_keys[index] * steps) << _INDEX_BITS | start + index
+            _sort(own_order, spare[: counts[row]], places)
+        for index in range(len(own_keys)):
+            own_order[index] = own_order[index] & (1 << _INDEX_BITS) - 1 if wanted[row] else start + index
+    return order
+
+
+@subroutine
+def _sort(values: np.ndarray, spare: np.ndarray, places: np.ndarray) -> None:
+    """In place, by the bits above the index. Equal keys keep their order."""
+    if len(values) <= _FEW:
+        for index in range(1, len(values)):
+            value = values[index]
+            place = index
+            while place > 0 and values[place - 1] > value:
+                values[place] = values[place - 1]
+                place -= 1
+            values[place] = value
+        return
+    for digit in range(_DIGITS):
+        shift = _INDEX_BITS + digit * _DIGIT_BITS
+        places.fill(0)
+        for value in values:
+            places[value >> shift & _DIGIT_VALUES - 1] += 1
+        before = 0
+        for bucket in range(_DIGIT_VALUES):
+            places[bucket], before = before, before + places[bucket]
+        for value in values:
+            bucket = value >> shift & _DIGIT_VALUES - 1
+            spare[places[bucket]] = value
+            places[bucket] += 1
+        values, spare = spare, values
+
+
+@kernel
+def pick(order: Integers, starts: Integers, counts: Integers, size: int) -> np.ndarray:
+    """(clusters, size) entries of `order`. A small cluster repeats its points; a large one favours its contour."""
+    index = np.empty((len(counts), size), np.int64)
+    for step in range(size):
+        outward = 1 - (1 - step / (size - 1)) ** 1.5
+        for row in range(len(counts)):
+            count = counts[row]
+            place = step * count // size if count <= size else step + int((count - size) * outward)
+            index[row, step] = order[starts[row] + place]
+    return index
 
 
 def farthest_first(points: np.ndarray, count: int) -> np.ndarray:
@@ -65,8 +107,10 @@ def farthest_first(points: np.ndarray, count: int) -> np.ndarray:
 
 def buckets(counts: np.ndarray, sizes: Sequence[int]) -> Iterator[tuple[int, np.ndarray]]:
     """Each sample size in use, with the clusters for which it is the smallest that holds every point."""
-    bucket = np.searchsorted(sizes[:-1], counts)
-    for index, size in enumerate(sizes):
-        rows = np.flatnonzero(bucket == index)
+    smaller = -1
+    for size in sizes:
+        fits = counts > smaller if size == sizes[-1] else (counts > smaller) & (counts <= size)
+        (rows,) = fits.nonzero()
         if len(rows):
             yield size, rows
+        smaller = size

@@ -97,7 +97,9 @@ def tracked_objects(frame: Frame, fixed_frame: str) -> bytes:
     rotation = frame.scan.pose[:3, :3]
     translation = frame.scan.pose[:3, 3]
     results = users.results
-    results = replace(results, center=results.center @ rotation.T + translation, rotation=rotation @ results.rotation)
+    results = results.with_columns(
+        center=results.center @ rotation.T + translation, rotation=rotation @ results.rotation
+    )
     users = replace(users, results=results, velocity=users.velocity @ rotation.T)
     pieces = pieces._replace(center=pieces.center @ rotation.T + translation, axes=rotation @ pieces.axes)
 

@@ -79,17 +79,17 @@ def _untracked(results: Results) -> Tracks:
         results=results.take(rows),
         velocity=np.zeros((len(rows), 3)),
         velocity_sigma=np.zeros(len(rows)),
-        cluster_rows=list(rows[:, None]),
+        links=np.stack([np.arange(len(rows)), rows], axis=1),
     )
 
 
 def _levelled(results: Results, up: np.ndarray) -> Results:
     """With level boxes round the true ones. A planner reads length and width alone, even of a car on its side."""
     forward = results.rotation[:, :, 0]
-    rotation = frame_with_up(forward, np.tile(up, (len(results), 1)))
+    rotation = frame_with_up(forward, up)
     size = np.einsum("nij,nj->ni", np.abs(rotation.transpose(0, 2, 1) @ results.rotation), results.size)
     trust = np.where(np.abs(forward @ up) > _STEEPEST, Trust.NONE, results.trust).astype(np.uint8)
-    return replace(results, rotation=rotation, size=size, trust=trust)
+    return results.with_columns(rotation=rotation, size=size, trust=trust)
 
 
 def _outside_boxes(clusters: Clusters, users: Tracks) -> np.ndarray:
@@ -97,7 +97,7 @@ def _outside_boxes(clusters: Clusters, users: Tracks) -> np.ndarray:
     outside = np.ones(clusters.xyz.shape[1], bool)
     boxes = users.results.boxes
     for row, cluster_rows in enumerate(users.cluster_rows):
-        index = clusters.index(cluster_rows)
+        index = clusters.index(np.array(cluster_rows, np.intp))
         local = boxes.rotation[row].T @ (clusters.xyz.take(index, axis=1) - boxes.center[row, :, None])
         outside[index] &= (np.abs(local) > boxes.size[row, :, None] / 2 + _BOX_MARGIN).any(0)
     return outside

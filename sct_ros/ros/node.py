@@ -8,6 +8,7 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
+from sct_ros.compiled.loading import BackgroundLoader
 from sct_ros.errors import CloudError, SctError
 from sct_ros.io import transforms, wire
 from sct_ros.io.inputs import INPUTS, Input
@@ -39,6 +40,7 @@ class SctNode(Node):
         if not message_class(source.message_type):
             raise SctError(f"input_type is {source.name}, but {_missing(source.message_type)}")
         self._pipeline = Pipeline(self._settings)
+        self._loader = BackgroundLoader()
         self._backlog = Backlog()
         self._health = Health(self)
         self._failures = 0  # of the back end, in a row
@@ -95,6 +97,9 @@ class SctNode(Node):
         return outlets
 
     def _warm_up(self) -> None:
+        self._loader.wait_unless_compiling()
+        if self._loader.is_compiling:  # it would only delay the first result
+            return
         frame = self._pipeline.warm_up()
         for output in outputs(self._settings):
             if output.applies_to(frame):
@@ -213,6 +218,8 @@ class SctNode(Node):
     def _standing_warnings(self) -> list[str]:
         backends = [recognizer.backend for recognizer in self._pipeline.scene.recognizers]
         warnings = [backend.note for backend in backends if backend.building][:1]
+        if self._loader.is_compiling:
+            warnings.append("compiling for this machine, so results are slow; `sct doctor` does that ahead of time")
         silent = self._health.silence > self._settings.input_timeout
         if silent:
             warnings.append(f"no input on {self._listener.topic} for {self._health.silence:.0f} s")

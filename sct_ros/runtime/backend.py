@@ -73,9 +73,13 @@ def join(pieces: Sequence[Tensors]) -> Tensors:
     return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
 
 
+def rows_of(batch: Tensors, rows: slice) -> Tensors:
+    return {name: tensor[rows] for name, tensor in batch.items()}
+
+
 def _split(batch: Tensors, most_rows: int) -> list[Tensors]:
     """As few pieces as `most_rows` allows, of about equal size."""
     rows = len(batch["points"])
     piece_count = math.ceil(rows / most_rows)
     step = math.ceil(rows / piece_count)
-    return [{name: tensor[start : start + step] for name, tensor in batch.items()} for start in range(0, rows, step)]
+    return [rows_of(batch, slice(start, start + step)) for start in range(0, rows, step)]

@@ -1,48 +1,52 @@
 """From the networks' outputs to calibrated classes, boxes and trust."""
 
-from dataclasses import replace
+import math
+from typing import Annotated
 
 import numpy as np
 
 from sct_ros.bundle.manifest import Manifest
-from sct_ros.geometry.boxes import Box
-from sct_ros.geometry.cat import Canonical
+from sct_ros.compiled import Floats, Floats2D, Integers, Layout, Record, kernel, record_type, subroutine
+from sct_ros.geometry.boxes import bounds_along, store_box
+from sct_ros.geometry.cat import ANY_EXTENT, Canonical, CatFrames
+from sct_ros.geometry.vectors import along, axes_of, composed, greatest, least, minus, plus, scaled, vector
 from sct_ros.labels import BACKGROUND
-from sct_ros.results import UNKNOWN_ID, Results, Trust
-from sct_ros.runtime.stages import PoseOutputs
+from sct_ros.results import AXIS_TRUST, FULL_TRUST, ResultRecords, Results, forget_pose
+from sct_ros.runtime.stages import MainOutputs, PoseRecords
 
 # What an orientation needs to be trusted at all: this probability for its axis and for its up, and errors under this.
 TRUSTED_PROBABILITY = 0.8
-TRUSTED_SIGMA = np.radians(15)
+TRUSTED_SIGMA = math.radians(15)
+
+# One class's share of the manifest's `Calibration`, which explains the fields.
+_CLASS = record_type(
+    prior=float, max_extent=(float, 2), full_trust=float, spread_scale=float, center_scale=float, has_box=bool
+)
+_Classes = Annotated[np.ndarray, Layout(_CLASS)]
 
 
 class Interpreter:
-    """A model's calibration, applied step by step. Each step returns new `Results`."""
+    """A model's calibration, applied to what its graphs give."""
 
     def __init__(self, manifest: Manifest) -> None:
         self._labels = manifest.architecture.labels
-        self._calibration = manifest.calibration
+        self._calibration = calibration = manifest.calibration
         self._has_parts = bool(manifest.architecture.parts)
-        self._background = self._labels.index(BACKGROUND) if BACKGROUND in self._labels else None
-        self._prior = np.array([self._calibration.prior.get(label, 0.0) for label in self._labels])
 
-        limits = self._calibration.max_extent
-        unlimited = (np.inf, np.inf)
-        self._max_extent = np.array([limits.get(label, unlimited) for label in self._labels])  # (classes, 2)
-        self._largest_extent = np.max([*limits.values()] or [unlimited], axis=0)  # (2,), of any road user
+        self._classes = np.zeros(len(self._labels), _CLASS)
+        for label, entry in zip(self._labels, self._classes, strict=True):
+            fit = calibration.of_pose(label)
+            entry.prior = calibration.prior.get(label, 0.0)
+            entry.max_extent = calibration.max_extent.get(label, ANY_EXTENT)
+            entry.full_trust = fit.full_trust
+            entry.spread_scale = fit.spread_scale
+            entry.center_scale = fit.center_scale
+            entry.has_box = label != BACKGROUND and label not in calibration.unboxed
 
-        # One entry for each class.
-        fits = [self._calibration.of_pose(label) for label in self._labels]
-        self._full_trust = np.array([fit.full_trust for fit in fits])
-        self._spread_scale = np.array([fit.spread_scale for fit in fits])
-        self._center_scale = np.array([fit.center_scale for fit in fits])
-        self._has_box = ~np.isin(self._labels, [BACKGROUND, *self._calibration.unboxed])
-
-    def candidates(self, canonical: Canonical) -> np.ndarray:
-        """The rows that are worth a network's time: with enough points, and not too large for every class."""
-        if self._background is None:
-            return np.flatnonzero(canonical.judgeable)
-        return np.flatnonzero(canonical.judgeable & (canonical.extent <= self._largest_extent).all(1))
+        # (2,), metres: what passes this is background, and worth no network's time.
+        self.largest_extent = ANY_EXTENT
+        if BACKGROUND in self._labels and calibration.max_extent:
+            self.largest_extent = np.max([*calibration.max_extent.values()], axis=0)
 
     def passes_screen(self, logit: np.ndarray) -> np.ndarray:
         return logit >= self._calibration.screen_threshold
@@ -52,69 +56,103 @@ class Interpreter:
 
         The rows `screened` take their score from the screen's `logit`; the other classes share the rest evenly.
         """
-        point_count = canonical.local.xyz.shape[1] if self._has_parts else None
-        box = Box.from_bounds(canonical.origin, canonical.frame, canonical.low, canonical.high)
-        results = replace(
-            Results.blank(self._labels, len(canonical.local), point_count),
-            rotation=box.rotation,
-            center=box.center,
-            size=box.size,
-            center_sigma=0.05 + canonical.extent[:, 0] / 4,  # what was seen may be a part of something
-        )
-        if self._background is None:
-            return results
+        point_count = len(canonical.order) if self._has_parts else None
+        results = Results.blank(self._labels, len(canonical.records), point_count)
+        log_odds = np.full(len(results), -np.inf)  # of anything but background
+        log_odds[screened] = self._calibration.screen_scale * logit + self._calibration.screen_shift
+        _as_background(results.records, results.probabilities, results.background_id, canonical.records, log_odds)
+        return results
 
-        calibrated = self._calibration.screen_scale * logit + self._calibration.screen_shift
-        score = canonical.judgeable.astype(float)
-        score[screened] = 0.5 - 0.5 * np.tanh(calibrated / 2)
-        rest = (canonical.judgeable - score) / max(1, len(self._labels) - 1)
-        probabilities = np.repeat(rest[:, None], len(self._labels), axis=1)
-        probabilities[:, self._background] = score
-        class_id = np.where(canonical.judgeable, self._background, UNKNOWN_ID).astype(np.uint8)
-        return replace(results, class_id=class_id, score=score, probabilities=probabilities)
+    def apply(self, results: Results, canonical: Canonical, rows: np.ndarray, outputs: MainOutputs) -> None:
+        """Give the `results` of the clusters `rows`, in place, the classes and poses that the main graph has found."""
+        logits = outputs.logits / self._calibration.temperature
+        _classify(results.records, results.probabilities, canonical.records, rows, logits, self._classes)
+        if outputs.pose:
+            xyz = canonical.clusters.xyz
+            _place(results.records, xyz, canonical.records, rows, outputs.pose.records, self._classes)
 
-    def classified(self, results: Results, logits: np.ndarray, extent: np.ndarray) -> Results:
-        """With classes from (rows, classes) logits. A cluster's (rows, 2) `extent` rules out smaller classes."""
-        logits = logits / self._calibration.temperature + self._prior
-        too_large = (extent[:, None] > self._max_extent).any(2)
-        logits[too_large] = -np.inf
-        odds = np.exp(logits - logits.max(1, keepdims=True))
-        probabilities = odds / odds.sum(1, keepdims=True)
-        class_id = logits.argmax(1).astype(np.uint8)
-        return replace(results, class_id=class_id, score=probabilities.max(1), probabilities=probabilities)
 
-    def posed(self, results: Results, pose: PoseOutputs, canonical: Canonical, rows: np.ndarray) -> Results:
-        """With the poses of the clusters `rows`.
+@kernel
+def _as_background(
+    results: ResultRecords, probabilities: Floats2D, background_id: int, frames: CatFrames, log_odds: Floats
+) -> None:
+    classes = probabilities.shape[1]
+    for row in range(len(results)):
+        result = results[row]
+        cat = frames[row]
+        store_box(result, vector(cat.origin), axes_of(cat.frame), vector(cat.low), vector(cat.high))
+        forget_pose(result)
+        if cat.judgeable and background_id >= 0:
+            result.class_id = background_id
+            result.score = 0.5 - 0.5 * math.tanh(log_odds[row] / 2)
+            probabilities[row].fill((1 - result.score) / max(1, classes - 1))
+            probabilities[row, background_id] = result.score
 
-        A road user gets its whole box, grown where need be to hold every point. Background, and a class that was
-        never trained with boxes, keep to their points.
-        """
-        low, high = canonical.local.take(rows).in_frames(pose.rotation).bounds()
-        center = (pose.center[:, None] @ pose.rotation)[:, 0]  # along the object's own axes
-        whole = self._has_box[results.class_id, None]
-        low = np.where(whole, np.minimum(low, center - pose.size / 2), low)
-        high = np.where(whole, np.maximum(high, center + pose.size / 2), high)
-        box = Box.from_bounds(canonical.origin[rows], canonical.frame[rows] @ pose.rotation, low, high)
-        return replace(results, rotation=box.rotation, center=box.center, size=box.size)
 
-    def rated(self, results: Results, pose: PoseOutputs) -> Results:
-        """With the errors to expect of each learnt pose and box, and the trust that follows from them."""
-        scale = self._spread_scale[results.class_id]
-        heading_sigma = np.minimum(pose.heading_error * scale, np.pi)
-        tilt_sigma = np.minimum(pose.tilt_error * scale, np.pi)
-        center_sigma = np.minimum(pose.center_error * self._center_scale[results.class_id], np.pi)
-        axis_probability = pose.heading_probability + pose.reverse_probability
+@kernel
+def _classify(
+    results: ResultRecords,
+    probabilities: Floats2D,
+    frames: CatFrames,
+    rows: Integers,
+    logits: Floats2D,
+    classes: _Classes,
+) -> None:
+    """The softmax of (rows, classes) logits. A cluster's extent rules out the classes that are smaller."""
+    for place, row in enumerate(rows):
+        extent = frames[row].extent
+        own = probabilities[row]
+        best = 0
+        for class_id, entry in enumerate(classes):
+            too_large = extent[0] > entry.max_extent[0] or extent[1] > entry.max_extent[1]
+            own[class_id] = -math.inf if too_large else logits[place, class_id] + entry.prior
+            if own[class_id] > own[best]:
+                best = class_id
+        highest = own[best]
+        total = 0.0
+        for class_id in range(len(own)):
+            own[class_id] = math.exp(own[class_id] - highest)
+            total += own[class_id]
+        for class_id in range(len(own)):
+            own[class_id] /= total
+        results[row].class_id = best
+        results[row].score = own[best]
 
-        boxed = self._has_box[results.class_id]
-        likely = np.minimum(axis_probability, pose.up_probability) >= TRUSTED_PROBABILITY
-        precise = np.maximum(heading_sigma, tilt_sigma) <= TRUSTED_SIGMA
-        level = np.where(pose.heading_probability >= self._full_trust[results.class_id], Trust.FULL, Trust.AXIS)
-        return replace(
-            results,
-            trust=np.where(boxed & likely & precise, level, Trust.NONE).astype(np.uint8),
-            flip_probability=np.where(boxed, pose.reverse_probability / axis_probability, results.flip_probability),
-            up_probability=np.where(boxed, pose.up_probability, results.up_probability),
-            heading_sigma=np.where(boxed, heading_sigma, results.heading_sigma),
-            tilt_sigma=np.where(boxed, tilt_sigma, results.tilt_sigma),
-            center_sigma=np.where(boxed, center_sigma, results.center_sigma),
-        )
+
+@kernel
+def _place(
+    results: ResultRecords, xyz: Floats2D, frames: CatFrames, rows: Integers, poses: PoseRecords, classes: _Classes
+) -> None:
+    """A road user gets its whole box, grown where need be to hold every point.
+
+    Background, and a class that was never trained with boxes, keep to their points.
+    """
+    for place, row in enumerate(rows):
+        result = results[row]
+        cat = frames[row]
+        pose = poses[place]
+        entry = classes[result.class_id]
+        axes = composed(axes_of(cat.frame), axes_of(pose.rotation))
+        low, high = bounds_along(xyz, cat.start, cat.count, vector(cat.origin), axes)
+        if entry.has_box:
+            center = along(axes_of(pose.rotation), vector(pose.center))
+            half_size = scaled(vector(pose.size), 0.5)
+            low = least(low, minus(center, half_size))
+            high = greatest(high, plus(center, half_size))
+            _rate(result, pose, entry)
+        store_box(result, vector(cat.origin), axes, low, high)
+
+
+@subroutine
+def _rate(result: Record, pose: Record, entry: Record) -> None:
+    """Fill in the errors to expect of a learnt pose and box, and the trust that follows from them."""
+    axis_probability = pose.heading_probability + pose.reverse_probability
+    result.heading_sigma = min(pose.heading_error * entry.spread_scale, math.pi)
+    result.tilt_sigma = min(pose.tilt_error * entry.spread_scale, math.pi)
+    result.center_sigma = min(pose.center_error * entry.center_scale, math.pi)
+    result.flip_probability = pose.reverse_probability / axis_probability
+    result.up_probability = pose.up_probability
+    likely = min(axis_probability, pose.up_probability) >= TRUSTED_PROBABILITY
+    precise = max(result.heading_sigma, result.tilt_sigma) <= TRUSTED_SIGMA
+    if likely and precise:
+        result.trust = FULL_TRUST if pose.heading_probability >= entry.full_trust else AXIS_TRUST

@@ -1,23 +1,27 @@
 """ONNX Runtime on the CPU."""
 
+import itertools
 import math
 import os
 import platform
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from types import ModuleType
 
 from sct_ros.bundle.archive import Tensors
 from sct_ros.errors import BackendError
-from sct_ros.runtime.backend import SplittingBackend, most_cpu_rows
+from sct_ros.runtime.backend import Backend, join, most_cpu_rows, rows_of
 
 MOST_THREADS = 4
 _LEAST_POINTS = 700  # a smaller piece is not worth a thread's waking
+_RUN_POINTS = 250  # starting a run takes as long as so many points
 # On Arm, these releases abort as they load if some cores are offline, as in a Jetson's power-saving modes.
 _ABORTING_RELEASES = tuple(f"1.{minor}." for minor in range(19, 27))
 
+_Piece = tuple[int, slice]  # a batch, and some of its rows
 
-class OnnxBackend(SplittingBackend):
+
+class OnnxBackend(Backend):
     """Each thread runs whole pieces of a batch. The operators are too small to be shared out one by one.
 
     Args:
@@ -34,6 +38,7 @@ class OnnxBackend(SplittingBackend):
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.enable_mem_pattern = False  # it is planned anew for each batch size
+        options.enable_cpu_mem_arena = False  # threads would wait for its lock at every operator
         options.log_severity_level = 3
         try:
             self._sessions = {
@@ -46,24 +51,19 @@ class OnnxBackend(SplittingBackend):
             name: [output.name for output in session.get_outputs()] for name, session in self._sessions.items()
         }
 
-    def most_rows(self, rows: int, sample_size: int) -> int:
-        busy_threads = max(1, min(self._threads, rows * sample_size // _LEAST_POINTS))
-        return min(math.ceil(rows / busy_threads), most_cpu_rows(sample_size))
+    def run_all(self, graph: str, batches: Sequence[Tensors]) -> list[Tensors]:
+        def run(share: list[_Piece]) -> list[Tensors]:
+            return [self._run_piece(graph, rows_of(batches[batch], rows)) for batch, rows in share]
 
-    def run_pieces(self, graph: str, pieces: list[Tensors]) -> list[Tensors]:
-        largest_first = iter(sorted(range(len(pieces)), key=lambda index: -pieces[index]["points"].size))
-        outputs: dict[int, Tensors] = {}
-
-        def work() -> None:
-            for index in largest_first:  # the threads share this iterator
-                outputs[index] = self._run_piece(graph, pieces[index])
-
-        tasks = [self._pool.submit(work) for _ in range(min(self._threads, len(pieces)) - 1)]
-        work()
-        for task in tasks:
-            if not task.cancel():  # one that has not started has nothing left to do
-                task.result()
-        return [outputs[index] for index in range(len(pieces))]
+        first, *others = shares = _share_out([batch["points"].shape[:2] for batch in batches], self._threads)
+        tasks = [self._pool.submit(run, share) for share in others]
+        outputs = run(first)
+        for task, share in zip(tasks, others, strict=True):
+            outputs += run(share) if task.cancel() else task.result()  # a thread may not have started yet
+        by_batch: list[list[Tensors]] = [[] for _ in batches]
+        for (batch, _), output in zip(itertools.chain(*shares), outputs, strict=True):
+            by_batch[batch].append(output)
+        return [join(pieces) for pieces in by_batch]
 
     def _run_piece(self, graph: str, inputs: Tensors) -> Tensors:
         names = self._output_names[graph]
@@ -71,6 +71,28 @@ class OnnxBackend(SplittingBackend):
             return dict(zip(names, self._sessions[graph].run(names, inputs), strict=True))
         except Exception as error:
             raise BackendError(f"ONNX Runtime failed: {error}") from error
+
+
+def _share_out(shapes: list[tuple[int, ...]], threads: int) -> list[list[_Piece]]:
+    """For each thread, pieces of the batches with these rows and sample sizes. All get about as many points."""
+    points = sum(rows * size for rows, size in shapes)
+    threads = max(1, min(threads, points // _LEAST_POINTS))
+    room = (points + _RUN_POINTS * (len(shapes) + threads - 1)) / threads
+    shares: list[list[_Piece]] = [[]]
+    left = room
+    for batch, (rows, size) in enumerate(shapes):
+        start = 0
+        while start < rows:
+            if left < 2 * _RUN_POINTS and len(shares) < threads:
+                shares.append([])
+                left = room
+            fitting = math.ceil((left - _RUN_POINTS) / size) if len(shares) < threads else rows
+            count = min(rows - start, fitting)
+            count = math.ceil(count / math.ceil(count / most_cpu_rows(size)))
+            shares[-1].append((batch, slice(start, start + count)))
+            left -= count * size + _RUN_POINTS * (start == 0 or left == room)
+            start += count
+    return shares
 
 
 def import_onnxruntime() -> ModuleType:

@@ -19,13 +19,13 @@ def label_parts(
     results: Results,
 ) -> np.ndarray:
     """(points,): the part of each point of the clusters `rows`, which `outputs` and `results` describe."""
-    counts = canonical.local.counts[rows]
+    counts = canonical.clusters.counts[rows]
     parts = np.zeros(counts.sum(), np.uint8)  # all of a background cluster is the part background
     named = results.is_road_user
     if not named.any():
         return parts
 
-    points = canonical.local.take(rows[named])
+    points = canonical.local(rows[named])
     if outputs.pose and outputs.code is not None:  # the parts graph works in the frame of the object's box
         points.xyz -= points.spread(outputs.pose.center[named].T.astype(np.float32))
         points = points.in_frames(outputs.pose.rotation[named])

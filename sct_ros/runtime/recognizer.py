@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +13,9 @@ from sct_ros.bundle.manifest import Manifest
 from sct_ros.errors import CloudError
 from sct_ros.geometry.cat import Canonical
 from sct_ros.geometry.clusters import Clusters
-from sct_ros.geometry.coordinates import check_clusters, first_occurrences, valid_points
+from sct_ros.geometry.coordinates import check_clusters, valid_points
+from sct_ros.geometry.repeats import first_occurrences
 from sct_ros.geometry.rotations import direction
-from sct_ros.geometry.sampling import MAX_CLUSTERS, MAX_POINTS
 from sct_ros.geometry.viewpoint import Viewpoint
 from sct_ros.results import Result, Results
 from sct_ros.runtime.backend import Backend
@@ -24,6 +23,8 @@ from sct_ros.runtime.choice import open_backend
 from sct_ros.runtime.interpret import Interpreter
 from sct_ros.runtime.parts import label_parts
 from sct_ros.runtime.stages import run_main, run_screen
+
+MAX_POINTS = 1 << 22  # of one cluster
 
 _CHUNK_POINTS = 1 << 17  # more at once is slower, since the arrays leave the cache
 
@@ -95,15 +96,17 @@ class Recognizer:
             raise CloudError(f"a cluster has {clusters.counts.max():,} points; the limit is {MAX_POINTS:,}")
         valid = valid_points(clusters.xyz) if self.needs_metres else clusters.finite()
         usable = clusters if valid is None else clusters.keep(valid)
-        filled = np.flatnonzero(usable.counts)
-        if not len(filled):
-            return self._unknown(clusters)
-
-        chunks = _chunks(Clusters(usable.xyz, usable.counts[filled]))
-        results = Results.join([self._recognize_chunk(chunk, up, viewpoint) for chunk in chunks])
+        (filled,) = usable.counts.nonzero()
+        results = self.recognize_valid(Clusters(usable.xyz, usable.counts[filled]), up, viewpoint)
         if valid is None and len(filled) == len(clusters):
             return results
         return self._unknown(clusters).with_rows(filled, results, slice(None) if valid is None else valid)
+
+    def recognize_valid(self, clusters: Clusters, up: np.ndarray, viewpoint: Viewpoint | None = None) -> Results:
+        """The same without the checks: no cluster is empty, all points are valid, and `up` is of unit length."""
+        if not len(clusters):
+            return self._unknown(clusters)
+        return Results.join([self._recognize_chunk(chunk, up, viewpoint) for chunk in _chunks(clusters)])
 
     def close(self) -> None:
         """Release the GPU, if one is in use."""
@@ -114,49 +117,45 @@ class Recognizer:
 
     def _recognize_chunk(self, clusters: Clusters, up: np.ndarray, viewpoint: Viewpoint | None) -> Results:
         """CAT for every cluster; and again without repeated returns, if its order of the points shows any."""
-        canonical = self._architecture.canonicalize(clusters, up, viewpoint)
-        first = first_occurrences(clusters, canonical.order) if self.needs_metres else None
+        canonicalize = self._architecture.canonicalize
+        canonical = canonicalize(clusters, up, viewpoint, self._interpreter.largest_extent)
+        first = first_occurrences(canonical) if self.needs_metres else None
         if first is None:
             return self._recognize_canonical(canonical)
         distinct = first == np.arange(len(first))
-        results = self._recognize_canonical(self._architecture.canonicalize(clusters.keep(distinct), up, viewpoint))
-        return results.take(slice(None), points=np.cumsum(distinct)[first] - 1)
+        canonical = canonicalize(clusters.keep(distinct), up, viewpoint, self._interpreter.largest_extent)
+        results = self._recognize_canonical(canonical)
+        return results.take(slice(None), points=np.cumsum(distinct)[first] - 1) if self.part_names else results
 
     def _recognize_canonical(self, canonical: Canonical) -> Results:
         """The screen for the clusters of a possible size, and the main graph for what is left."""
         results, rows = self._screen(canonical)
         if not len(rows):
             return results
-        judged = self._judge(canonical, rows, results.take(rows))
-        return results.with_rows(rows, judged, canonical.local.index(rows) if self.part_names else None)
+        outputs = run_main(self.backend, self._architecture, canonical, rows)
+        self._interpreter.apply(results, canonical, rows, outputs)
+        if results.parts is not None:
+            parts = label_parts(self.backend, self._architecture, canonical, rows, outputs, results.take(rows))
+            results.parts[canonical.clusters.index(rows)] = parts
+        return results
 
     def _screen(self, canonical: Canonical) -> tuple[Results, np.ndarray]:
         """Results that take every cluster for background, and the rows that may be something else."""
-        rows = self._interpreter.candidates(canonical)
+        (rows,) = (canonical.judgeable & ~canonical.too_large).nonzero()
         if not self._architecture.screen or not len(rows):
             return self._interpreter.as_background(canonical, screened=rows[:0], logit=np.empty(0)), rows
         logit = run_screen(self.backend, self._architecture, canonical, rows)
         return self._interpreter.as_background(canonical, rows, logit), rows[self._interpreter.passes_screen(logit)]
 
-    def _judge(self, canonical: Canonical, rows: np.ndarray, results: Results) -> Results:
-        """The `results` of the clusters `rows`, with the class, pose and parts that the main graph gives them."""
-        outputs = run_main(self.backend, self._architecture, canonical, rows)
-        results = self._interpreter.classified(results, outputs.logits, canonical.extent[rows])
-        if outputs.pose:
-            results = self._interpreter.posed(results, outputs.pose, canonical, rows)
-            results = self._interpreter.rated(results, outputs.pose)
-        if self.part_names:
-            parts = label_parts(self.backend, self._architecture, canonical, rows, outputs, results)
-            results = replace(results, parts=parts)
-        return results
-
 
 def _chunks(clusters: Clusters) -> Iterator[Clusters]:
     """Runs of clusters with up to `_CHUNK_POINTS` points in all; a larger cluster comes alone."""
+    if clusters.xyz.shape[1] <= _CHUNK_POINTS:
+        yield clusters
+        return
     ends = clusters.starts + clusters.counts
     first = 0
     while first < len(clusters):
-        fitting = np.searchsorted(ends, clusters.starts[first] + _CHUNK_POINTS)
-        last = int(np.clip(fitting, first + 1, first + MAX_CLUSTERS))
-        yield Clusters(clusters.xyz[:, clusters.starts[first] : ends[last - 1]], clusters.counts[first:last])
+        last = max(int(ends.searchsorted(clusters.starts[first] + _CHUNK_POINTS)), first + 1)
+        yield clusters.take(np.arange(first, last))
         first = last

@@ -2,30 +2,45 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from sct_ros.bundle.archive import Tensors
 from sct_ros.bundle.manifest import MAIN, SCREEN, Architecture
+from sct_ros.compiled import Column, Layout, record_type
 from sct_ros.errors import BackendError
 from sct_ros.geometry.cat import Canonical
 from sct_ros.geometry.sampling import buckets
 from sct_ros.runtime.backend import Backend
 
+# From a model that finds orientations. All is in CAT's frame, and the errors are not yet calibrated.
+POSE = record_type(
+    rotation=(float, (3, 3)),  # the columns are the object's forward, left and up
+    center=(float, 3),  # metres
+    size=(float, 3),  # metres
+    heading_probability=float,  # that `rotation` has the right forward axis
+    reverse_probability=float,  # that the object faces the opposite way
+    up_probability=float,  # that `rotation` has the right up axis
+    heading_error=float,  # expected, in radians, ignoring front and back
+    tilt_error=float,  # expected, in radians
+    center_error=float,  # expected, in metres
+)
+PoseRecords = Annotated[np.ndarray, Layout(POSE)]
 
-class PoseOutputs(NamedTuple):
-    """From a model that finds orientations. All is in CAT's frame, and the errors are not yet calibrated."""
 
-    rotation: np.ndarray  # (rows, 3, 3); the columns are the object's forward, left and up
-    center: np.ndarray  # (rows, 3), metres
-    size: np.ndarray  # (rows, 3), metres
-    heading_probability: np.ndarray  # (rows,): that `rotation` has the right forward axis
-    reverse_probability: np.ndarray  # (rows,): that the object faces the opposite way
-    up_probability: np.ndarray  # (rows,): that `rotation` has the right up axis
-    heading_error: np.ndarray  # (rows,): expected, in radians, ignoring front and back
-    tilt_error: np.ndarray  # (rows,): expected, in radians
-    center_error: np.ndarray  # (rows,): expected, in metres
+@dataclass(frozen=True, eq=False)
+class PoseOutputs:
+    """Each field of `POSE` below is an array with a row for each cluster."""
+
+    records: np.ndarray
+
+    rotation = Column()
+    center = Column()
+    heading_probability = Column()
+    reverse_probability = Column()
+    heading_error = Column()
 
 
 class MainOutputs(NamedTuple):
@@ -49,7 +64,7 @@ def run_main(backend: Backend, architecture: Architecture, canonical: Canonical,
 
     Each cluster runs at the sample size that its own count picks, so its batch mates cannot change its result.
     """
-    members_by_size = dict(buckets(canonical.local.counts[rows], architecture.sizes))
+    members_by_size = dict(buckets(canonical.clusters.counts[rows], architecture.sizes))
     inputs = [canonical.inputs(rows[members], size, architecture.centres) for size, members in members_by_size.items()]
     batches = run_graph(backend, MAIN, inputs)
 
@@ -74,20 +89,12 @@ def run_main(backend: Backend, architecture: Architecture, canonical: Canonical,
 
 
 def _pose_outputs(tensors: Tensors, unit: np.ndarray) -> PoseOutputs:
-    """Split the graph's packed tensors. `unit` is (rows,): metres in one unit of the network's lengths."""
+    """Name the graph's packed tensors. `unit` is (rows,): metres in one unit of the network's lengths."""
     box = tensors["box"] * unit[:, None]
-    heading, reverse, up, heading_error, tilt_error, center_error = tensors["confidence"].T
-    return PoseOutputs(
-        rotation=tensors["rotation"],
-        center=box[:, :3],
-        size=box[:, 3:],
-        heading_probability=heading,
-        reverse_probability=reverse,
-        up_probability=up,
-        heading_error=heading_error,
-        tilt_error=tilt_error,
-        center_error=center_error * unit,
-    )
+    packed = np.concatenate([tensors["rotation"].reshape(-1, 9), box, tensors["confidence"]], axis=1)
+    records = packed.view(POSE)[:, 0]
+    records["center_error"] *= unit
+    return PoseOutputs(records)
 
 
 def run_graph(backend: Backend, graph: str, batches: list[Tensors]) -> list[Tensors]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sct_ros.geometry.cat import MIN_POINTS
-from sct_ros.scene.clustering import columns, components, extremes, neighbours
+from sct_ros.geometry.cells import columns, components, extremes, neighbours
 
 # These lengths are in sensor heights, since a vehicle is about as large as its sensor is high.
 _HOUSING = 0.25  # from the sensor to the edge of its own mount
@@ -21,6 +21,15 @@ _TWINS = 0.12  # metres by which two wing mirrors may differ in range and in hei
 _GAP = 0.25  # metres that part the body from a neighbour
 
 
+def body_range(sensor_height: float) -> float:
+    """Metres from the sensor within which `own_body` needs the points."""
+    return _reach(sensor_height) + 2 * _GAP
+
+
+def _reach(sensor_height: float) -> float:
+    return min(sensor_height, _CAR[1]) * (_BONNET if sensor_height >= _CAR[0] else 1)
+
+
 def own_body(xy: np.ndarray, height: np.ndarray, distance: np.ndarray, sensor_height: float) -> np.ndarray:
     """Which of the points above the ground are the vehicle's own, (n,).
 
@@ -34,17 +43,20 @@ def own_body(xy: np.ndarray, height: np.ndarray, distance: np.ndarray, sensor_he
         sensor_height: metres above the ground.
     """
     scale = min(sensor_height, _CAR[1])
-    reach = scale * (_BONNET if sensor_height >= _CAR[0] else 1)
+    reach = _reach(sensor_height)
     body = np.zeros(len(height), bool)
-    near = np.flatnonzero((distance < reach + 2 * _GAP) & (height < sensor_height + 0.5))
+    near = np.flatnonzero((distance < body_range(sensor_height)) & (height < sensor_height + 0.5))
     if not len(near):
         return body
     of_point, centres = columns(xy[:, near], _GAP / 2)
-    group = components(neighbours(centres, _GAP), len(centres))[of_point]
-    lowest, highest = extremes(height[near], group, group.max() + 1)
-    nearest, farthest = extremes(distance[near], group, group.max() + 1)
+    of_column, count = components(neighbours(centres, _GAP), len(centres))
+    group = of_column[of_point]
+    lowest, highest = extremes(height[near], group, count)
+    nearest, farthest = extremes(distance[near], group, count)
     hovering = (lowest > _CLEARANCE * scale) & (farthest < reach)
-    width = _width(xy[:, near], group)
+    if not hovering.any():
+        return body
+    width = _width(xy[:, near], group, count)
     wide = width > _PANEL * scale
     post = (farthest < _ROOF * scale) & (width < _POST)
     housing = farthest < _HOUSING * scale
@@ -65,7 +77,7 @@ def _has_twin(candidates: np.ndarray, distance: np.ndarray, height: np.ndarray) 
     return np.asarray((alike & candidates).any(1))
 
 
-def _width(xy: np.ndarray, group: np.ndarray) -> np.ndarray:
+def _width(xy: np.ndarray, group: np.ndarray, count: int) -> np.ndarray:
     """The diagonal of each group's bounds, seen from above."""
-    (left, right), (back, front) = (extremes(axis, group, group.max() + 1) for axis in xy)
+    (left, right), (back, front) = (extremes(axis, group, count) for axis in xy)
     return np.hypot(right - left, front - back)

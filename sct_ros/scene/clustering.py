@@ -1,16 +1,16 @@
 """Grouping the points above the ground into clusters, as seen from above.
 
 Seen from above, the scan lines of one object fall on each other, so the gap between beams does not matter.
+Each column of points is two nodes of a graph: its part up to overhead height, and the part above that.
 """
 
-from typing import NamedTuple
+from typing import Annotated
 
 import numpy as np
-from scipy.sparse import coo_matrix
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial import cKDTree
 
+from sct_ros.compiled import Indices, Integers, Layout, Mask, Pairs, Record, Singles, kernel, record_type, subroutine
 from sct_ros.geometry.cat import MIN_POINTS
+from sct_ros.geometry.cells import columns, components, neighbours
 
 KNEE = 0.35  # metres above the ground; what is lower, such as a kerb or grass, joins no two objects
 _OVERHEAD = 2.3  # metres above the ground; what is higher, such as a tree's crown or a ceiling, joins none either
@@ -19,12 +19,14 @@ _LYING_COLUMNS = 25  # the most that it may cover; a kerb covers more
 _VERTICAL_GAP = 0.35  # metres, near the sensor, that part a column from what hangs over it
 _BEAM_GAP = 0.042  # radians: a little over the 2° between the beams of a 16-beam sensor
 
-
-class Columns(NamedTuple):
-    """The occupied cells of a grid, seen from above."""
-
-    of_point: np.ndarray  # (n,): each point's column
-    centres: np.ndarray  # (columns, 2): the mean of each one's points
+# Heights are metres above the ground.
+_COLUMN = record_type(
+    lower_points=np.int32,
+    upper_points=np.int32,
+    top=np.float32,  # of the lower part
+    reach=np.float32,  # how far down the upper part can find something to rest on
+)
+_Columns = Annotated[np.ndarray, Layout(_COLUMN)]
 
 
 def cluster(xy: np.ndarray, height: np.ndarray, distance: np.ndarray, tolerance: float, speck_gap: float) -> np.ndarray:
@@ -37,96 +39,107 @@ def cluster(xy: np.ndarray, height: np.ndarray, distance: np.ndarray, tolerance:
         tolerance: the gap in `xy` that parts two clusters.
         speck_gap: the wider gap across which a group too small to judge joins another small one.
     """
-    if not len(height):
-        return np.empty(0, np.int32)
     of_point, centres = columns(xy, tolerance / 2)
-    count = len(centres)
-
-    # Each column is two nodes of a graph: its part up to overhead height, and `count` later the part above that.
-    node = of_point + count * (height > _OVERHEAD)
-    bottom, top = extremes(height, node, 2 * count)
-    standing = top[:count] > KNEE
-    low = np.isfinite(top[:count]) & ~standing
-    gap = np.empty(count, np.float32)
-    gap[of_point] = np.maximum(_VERTICAL_GAP, _BEAM_GAP * distance)
-
+    stacks, node = _stack(of_point, height, distance, len(centres))
     pairs = neighbours(centres, tolerance)
-    support = _supports(pairs, np.where(standing, top[:count], -np.inf), bottom[count:] - gap)
-    supported = np.flatnonzero(support >= 0)
-    hanging = np.isfinite(bottom[count:]) & (support < 0)
-    links = [
-        _among(pairs, standing),
-        _among(pairs, low),
-        _among(pairs, hanging) + count,
-        np.stack([supported + count, support[supported]]),
-    ]
-    group = components(np.concatenate(links, axis=1), 2 * count)
+    group, group_count = components(_links(stacks, pairs), 2 * len(centres))
+    points, is_lying = _describe_groups(stacks, group, group_count)
 
-    size = np.bincount(group[node], minlength=2 * count)[group[:count]]  # of each column's group
-    small = np.flatnonzero(standing & (size < 2 * MIN_POINTS))
+    lower = group[: len(centres)]
+    size = points[lower]  # of each column's group
+    (small,) = ((stacks["top"] > KNEE) & (size < 2 * MIN_POINTS)).nonzero()
     loose = small[neighbours(centres[small], speck_gap)]
-    loose = loose[:, size[loose].min(axis=0) < MIN_POINTS]
-    lying = _among(pairs, _of_lying_thing(group, top))
-    return _without_specks(components(group[np.concatenate([loose, lying], axis=1)], 2 * count)[group][node])
+    loose = loose[np.minimum(*size[loose].T) < MIN_POINTS]
+    lying = _among(pairs, is_lying[lower] & (stacks["lower_points"] > 0))
+    joined, joined_count = components(lower[np.concatenate([loose, lying])], group_count)
+
+    large = np.bincount(joined, points, joined_count) >= MIN_POINTS
+    return np.where(large, large.cumsum() - 1, -1).astype(np.int32)[joined][group].take(node)
 
 
-def _of_lying_thing(group: np.ndarray, top: np.ndarray) -> np.ndarray:
-    """Which columns are in a low and short group, such as the legs or the body of a person who lies on the road."""
-    lower = group[: len(group) // 2]
-    _, group_top = extremes(top, group, len(group))
-    short = np.bincount(lower)[lower] <= _LYING_COLUMNS
-    return np.isfinite(top[: len(lower)]) & (group_top[lower] < _LYING_TOP) & short
+@kernel
+def _stack(of_point: Indices, height: Singles, distance: Singles, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """`count` records of `_COLUMN`, and each point's node: its column, or `count` later if it is overhead."""
+    stacks = np.zeros(count, _COLUMN)
+    for stack in stacks:
+        stack.top = -np.inf
+        stack.reach = np.inf
+    node = np.empty(len(of_point), np.int64)
+    for index, row in enumerate(of_point):
+        stack = stacks[row]
+        if height[index] > _OVERHEAD:
+            node[index] = row + count
+            stack.upper_points += 1
+            stack.reach = min(stack.reach, height[index] - max(_VERTICAL_GAP, _BEAM_GAP * distance[index]))
+        else:
+            node[index] = row
+            stack.lower_points += 1
+            stack.top = max(stack.top, height[index])
+    return stacks, node
 
 
-def _supports(pairs: np.ndarray, top: np.ndarray, reach_down: np.ndarray) -> np.ndarray:
-    """For each column's overhead part, a column at or beside it whose `top` it reaches down to; or -1."""
-    support = np.full(len(top), -1)
-    itself = np.arange(len(top))
-    for upper, lower in (pairs, pairs[::-1], (itself, itself)):
-        touching = reach_down[upper] < top[lower]
-        support[upper[touching]] = lower[touching]
-    return support
+@kernel
+def _links(stacks: _Columns, pairs: Pairs) -> np.ndarray:
+    """(links, 2) nodes: neighbours that both stand, are both low or both hang; and an upper part with its support."""
+    count = len(stacks)
+    support = np.full(count, -1, np.int32)
+    for pair in range(len(pairs)):
+        first, second = pairs[pair, 0], pairs[pair, 1]
+        if _rests_on(stacks[first], stacks[second]):
+            support[first] = second
+        if _rests_on(stacks[second], stacks[first]):
+            support[second] = first
+
+    links = np.empty((2 * len(pairs) + count + 1, 2), np.uint32)
+    found = 0  # each link is written, and counted only if it holds
+    for row in range(count):
+        if _rests_on(stacks[row], stacks[row]):
+            support[row] = row
+        links[found, 0] = row + count
+        links[found, 1] = max(support[row], 0)
+        found += support[row] >= 0
+    for pair in range(len(pairs)):
+        first, second = pairs[pair, 0], pairs[pair, 1]
+        a, b = stacks[first], stacks[second]
+        links[found, 0] = first
+        links[found, 1] = second
+        found += (a.lower_points > 0) & (b.lower_points > 0) & ((a.top > KNEE) == (b.top > KNEE))
+        links[found, 0] = first + count
+        links[found, 1] = second + count
+        found += (a.upper_points > 0) & (b.upper_points > 0) & (support[first] < 0) & (support[second] < 0)
+    return links[:found]
 
 
-def _among(pairs: np.ndarray, members: np.ndarray) -> np.ndarray:
+@subroutine
+def _rests_on(upper: Record, lower: Record) -> bool:
+    return (upper.reach < lower.top) & (lower.top > KNEE)
+
+
+@kernel
+def _describe_groups(stacks: _Columns, group: Integers, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """How many points each group has, and whether it is low and short, as the legs of a person who lies on the road."""
+    points = np.zeros(count, np.int64)
+    covered = np.zeros(count, np.int64)  # columns
+    is_lying = np.ones(count, np.bool_)
+    for row, stack in enumerate(stacks):
+        lower = group[row]
+        upper = group[row + len(stacks)]
+        points[lower] += stack.lower_points
+        points[upper] += stack.upper_points
+        covered[lower] += 1
+        if stack.top >= _LYING_TOP or covered[lower] > _LYING_COLUMNS:
+            is_lying[lower] = False
+        is_lying[upper] = False
+    return points, is_lying
+
+
+@kernel
+def _among(pairs: Pairs, members: Mask) -> np.ndarray:
     """The pairs whose two ends are both set in `members`."""
-    return pairs.compress(members[pairs[0]] & members[pairs[1]], axis=1)
-
-
-def columns(xy: np.ndarray, size: float) -> Columns:
-    """Gather (2, n) points in square cells of `size`."""
-    index = np.floor(xy / size).astype(np.int64)
-    key = (index[0] << 32) + index[1]
-    # Points that follow each other in a scan mostly share a cell, so only the first of each run is sorted.
-    starts = np.flatnonzero(np.concatenate([[True], key[1:] != key[:-1]]))
-    of_run = np.unique(key[starts], return_inverse=True)[1]
-    of_point = np.repeat(of_run, np.diff(starts, append=len(key)))
-    counts = np.bincount(of_point)
-    return Columns(of_point, np.stack([np.bincount(of_point, axis) / counts for axis in xy], axis=1))
-
-
-def neighbours(centres: np.ndarray, radius: float) -> np.ndarray:
-    """(2, pairs) indices of the centres that lie within `radius` of each other."""
-    tree = cKDTree(centres, balanced_tree=False, compact_nodes=False)
-    return tree.query_pairs(radius, output_type="ndarray").T
-
-
-def components(links: np.ndarray, count: int) -> np.ndarray:
-    """The connected component of each of `count` nodes, given (2, links) indices."""
-    graph = coo_matrix((np.ones(links.shape[1]), (links[0], links[1])), shape=(count, count))
-    return connected_components(graph, directed=False)[1]
-
-
-def extremes(values: np.ndarray, group: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The least and the greatest value in each of `count` groups; inf and -inf in an empty one."""
-    least = np.full(count, np.inf, values.dtype)
-    greatest = -least
-    np.minimum.at(least, group, values)
-    np.maximum.at(greatest, group, values)
-    return least, greatest
-
-
-def _without_specks(group: np.ndarray) -> np.ndarray:
-    """Renumber each point's group from 0, with -1 for the groups that are too small to judge."""
-    large = np.bincount(group) >= MIN_POINTS
-    return np.where(large, np.cumsum(large) - 1, -1).astype(np.int32)[group]
+    kept = np.empty((len(pairs) + 1, 2), np.int64)
+    found = 0
+    for pair in range(len(pairs)):
+        kept[found, 0] = pairs[pair, 0]
+        kept[found, 1] = pairs[pair, 1]
+        found += members[pairs[pair, 0]] & members[pairs[pair, 1]]
+    return kept[:found]

@@ -9,9 +9,8 @@ from sct_ros.geometry.rotations import direction
 from sct_ros.scan import Grouping, Scan
 from sct_ros.scene.ground import find_up
 from sct_ros.scene.segmentation import Segmenter
+from sct_ros.scene.up import Z_UP
 from sct_ros.settings import PipelineSettings
-
-Z_UP = np.array([0.0, 0.0, 1.0])  # where nothing tells which way is up
 
 
 def is_raw(scan: Scan) -> bool:
@@ -24,6 +23,7 @@ class Grouped(NamedTuple):
     grouping: Grouping
     height: np.ndarray | None = None  # (points,): metres above the ground, for the points of the clusters
     sensor: np.ndarray | None = None  # (3,), metres, in the cloud's frame
+    normal: np.ndarray | None = None  # (3,), of unit length: of the ground's plane
 
 
 class Grouper:
@@ -45,9 +45,10 @@ class Grouper:
         if not is_raw(scan):
             return Grouped(Grouping.by_id(scan.points, np.zeros(len(scan.points), np.int32), trusted=True))
         segmentation = self._segmenter(scan.points, up)
-        grouping = Grouping.by_id(scan.points, segmentation.ids, trusted=True)
+        ids = np.arange(segmentation.ids.max() + 1, dtype=np.int32)
+        grouping = Grouping.by_row(scan.points, segmentation.ids, ids, point_ids=segmentation.ids)
         grouping = replace(grouping, ground=segmentation.ground, body=segmentation.body)
-        return Grouped(grouping, segmentation.height[grouping.members], segmentation.sensor)
+        return Grouped(grouping, segmentation.height.take(grouping.members), segmentation.sensor, segmentation.normal)
 
     def alone(self, scan: Scan) -> tuple[Grouping, np.ndarray]:
         """The clusters and the up direction of a scan that is taken without those before it."""

@@ -1,14 +1,17 @@
 """From the results of clusters to one detection for each road user."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from sct_ros.geometry.boxes import Box
-from sct_ros.geometry.clusters import Clusters
-from sct_ros.results import Results
-from sct_ros.scene.detections import PERSON_LENGTH, Detections
-from sct_ros.scene.overlap import ClusterIndex, holds_centres
+from sct_ros.compiled import Floats2D, Integers, Mask, kernel
+from sct_ros.geometry.clusters import Clusters, Summaries
+from sct_ros.geometry.vectors import plus, scaled, store, vector
+from sct_ros.results import ResultRecords, Results, copy_result, is_road_user, scale_odds
+from sct_ros.scene.candidates import Candidates
+from sct_ros.scene.detections import PERSON_LENGTH, VIEW, Detections
+from sct_ros.scene.overlap import Crops, covers, grown, holds, interior, touches
 
 Judge = Callable[[Clusters], Results]
 
@@ -17,59 +20,99 @@ _REJECTED_ODDS = 0.2  # the factor on a road user's odds if it looks like backgr
 _SEARCH_ODDS = 0.12  # the same for points that a box has cut out, which flatters them
 
 
-def merge_fragments(index: ClusterIndex, results: Results, overturned: np.ndarray, judge: Judge) -> Detections:
-    """Each road user's box takes in the clusters that it covers, and their points are judged again as one."""
-    leaders, groups = _group(index, results)
-    counts = index.clusters.counts
-    point_count = np.array([counts[group].sum() for group in groups], np.intp)
-    point_sum = np.array([counts[group] @ index.centroids[group] for group in groups]).reshape(-1, 3)
-
-    merged = results.take(leaders)
-    fragmented = np.flatnonzero((counts[leaders] < (1 - _WORTH_JUDGING) * point_count) & ~overturned[leaders])
-    if len(fragmented):
-        fragments = index.clusters.take(np.concatenate([groups[row] for row in fragmented]))
-        merged = _rejudged(merged, fragmented, judge(Clusters(fragments.xyz, point_count[fragmented])))
-    return Detections(merged, point_count, point_sum / point_count[:, None], overturned[leaders], groups)
+class Merged(NamedTuple):
+    detections: Detections  # each with the result of the cluster that leads it
+    fragmented: np.ndarray  # the rows of those that are worth judging again
+    wholes: Clusters  # all the points of each of these
 
 
-def search(index: ClusterIndex, judge: Judge, boxes: Box) -> Detections:
-    """Judge the points in each box, whichever clusters they were put in. An empty box gives an unknown result."""
-    crops, cluster_rows = index.crops(boxes)
-    results = judge(crops).with_odds(np.full(len(crops), _SEARCH_ODDS))
-    filled = np.flatnonzero(crops.counts)
-    centroid = boxes.center.copy()
-    centroid[filled] = crops.take(filled).mean(crops.xyz).T
-    return Detections(results, crops.counts, centroid, np.zeros(len(crops), bool), cluster_rows)
+def merge_fragments(candidates: Candidates) -> Merged:
+    """Each road user's box takes in the clusters that it covers. The best seen choose first."""
+    clusters = candidates.clusters
+    results = candidates.results
+    (users,) = results.is_road_user.nonzero()
+    quality = (results.road_user_probability * np.sqrt(clusters.counts))[users]
+    users = users[(-quality).argsort(kind="stable")]
+    leaders, views, links = _group(clusters.xyz, clusters.summaries, results.records, candidates.overturned, users)
+
+    point_count = views["point_count"]
+    is_fragmented = (clusters.counts[leaders] < (1 - _WORTH_JUDGING) * point_count) & ~views["overturned"]
+    fragments = clusters.take(links[is_fragmented[links[:, 0]], 1])
+    detections = Detections(results.take(leaders), views, links)
+    return Merged(detections, is_fragmented.nonzero()[0], Clusters(fragments.xyz, point_count[is_fragmented]))
 
 
-def _group(index: ClusterIndex, results: Results) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The cluster that leads each object, and all its clusters. The best seen choose first."""
-    users = np.flatnonzero(results.is_road_user)
-    quality = results.road_user_probability[users] * np.sqrt(index.clusters.counts[users])
-    users = users[np.argsort(-quality, kind="stable")]
-    boxes = results.boxes.take(users)
-    covered = index.covered(boxes)  # (users, clusters)
-
-    # A person who stands beside a car, or beside another person, is no fragment of it. Its driver is.
-    people = users[boxes.size[:, 0] < PERSON_LENGTH]
-    covered[:, people] &= holds_centres(boxes, results.center[people])
-
-    free = np.ones(len(index.clusters), bool)
-    leaders = []
-    groups = []
-    for leader, own in zip(users.tolist(), covered, strict=True):
-        if free[leader]:
-            own[leader] = True
-            group = np.flatnonzero(own & free)
-            free[group] = False
-            leaders.append(leader)
-            groups.append(group)
-    return np.array(leaders, np.intp), groups
+def second_look(merged: Merged, crops: Crops, judge: Judge) -> tuple[Detections, Detections]:
+    """The detections, with those in fragments judged whole; and a sighting for each crop. It takes one batch."""
+    verdicts = judge(Clusters.join([merged.wholes, crops.clusters]))
+    results = merged.detections.results.copy()
+    _rejudge(
+        results.records,
+        results.probabilities,
+        results.background_id,
+        merged.fragmented,
+        verdicts.records,
+        verdicts.probabilities,
+    )
+    views = np.zeros(len(crops.clusters), VIEW)
+    views["point_count"] = crops.clusters.counts
+    views["centroid"] = crops.clusters.summaries["centroid"]
+    found = verdicts.take(slice(len(merged.wholes), None)).with_odds(_SEARCH_ODDS)
+    return merged.detections._replace(results=results), Detections(found, views, crops.links)
 
 
-def _rejudged(alone: Results, rows: np.ndarray, together: Results) -> Results:
+@kernel
+def _group(
+    xyz: Floats2D, clusters: Summaries, results: ResultRecords, overturned: Mask, users: Integers
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The cluster that leads each object, the objects' `VIEW`s, and their links to all their clusters."""
+    is_person = np.zeros(len(clusters), np.bool_)
+    for row in users:
+        is_person[row] = results[row].size[0] < PERSON_LENGTH
+    taken = np.zeros(len(clusters), np.bool_)
+    leaders = np.empty(len(users), np.int64)
+    views = np.zeros(len(users), VIEW)
+    links = np.empty((len(clusters), 2), np.int64)
+    count = link_count = 0
+    for leader in users:
+        if taken[leader]:
+            continue
+        region = grown(results[leader])
+        inside = interior(results[leader])
+        view = views[count]
+        point_sum = (0.0, 0.0, 0.0)
+        for row, cluster in enumerate(clusters):
+            if row != leader:
+                if not touches(region, cluster) or taken[row] or not covers(region, xyz, cluster):
+                    continue
+                # A person who stands beside a car, or beside another person, is no fragment of it. Its driver is.
+                if is_person[row] and not holds(inside, vector(results[row].center)):
+                    continue
+            taken[row] = True
+            links[link_count, 0] = count
+            links[link_count, 1] = row
+            link_count += 1
+            view.point_count += cluster.count
+            point_sum = plus(point_sum, scaled(vector(cluster.centroid), float(cluster.count)))
+        store(view.centroid, scaled(point_sum, 1 / view.point_count))
+        view.overturned = overturned[leader]
+        leaders[count] = leader
+        count += 1
+    return leaders[:count], views[:count], links[:link_count]
+
+
+@kernel
+def _rejudge(
+    results: ResultRecords,
+    probabilities: Floats2D,
+    background_id: int,
+    rows: Integers,
+    together: ResultRecords,
+    together_probabilities: Floats2D,
+) -> None:
     """The verdict on all of an object's points stands. If that is background, the box stays, with lower odds."""
-    named = together.is_road_user
-    odds = np.ones(len(alone))
-    odds[rows[~named]] = _REJECTED_ODDS
-    return alone.with_odds(odds).with_rows(rows[named], together.take(named))
+    for place, row in enumerate(rows):
+        if is_road_user(together[place].class_id, background_id):
+            copy_result(results, probabilities, row, together[place], together_probabilities[place])
+        else:
+            scale_odds(results[row], probabilities[row], background_id, _REJECTED_ODDS)

@@ -1,13 +1,15 @@
 """What the scene says for or against a sighting that the model, which sees its points alone, has named."""
 
-from dataclasses import replace
+import math
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
-from sct_ros.results import Results
+from sct_ros.compiled import Floats, Floats2D, Integers, kernel, subroutine
+from sct_ros.geometry.clusters import Clusters, Summaries
+from sct_ros.geometry.vectors import along, axes_of, dot, squared_gap, vector
+from sct_ros.results import ResultRecords
 from sct_ros.scene.detections import PERSON_LENGTH, Detections
-from sct_ros.scene.overlap import ClusterIndex
+from sct_ros.scene.overlap import sampled_heights
 
 _SURE = 0.95  # the probability of a road user that says something about its surroundings
 
@@ -15,6 +17,8 @@ _FREE_CLEARANCE = 0.4  # metres above the ground at which a box may still be sta
 _FLOATING_COST = 5.0  # log odds for each metre more
 _GROUND_SLOPE = 0.1  # the most that the ground is expected to rise from one cluster to another
 _ROAD_SLOPE = 0.02  # the same from one road user to another, since up follows the road
+_REFLECTIONS = 2  # so many clusters may lie under the ground
+_WITNESSES = (3, 5)  # the fewest and the most road users that bound the ground
 
 # Vehicles queue and park in rows, where they hide each other.
 _ROW_LOG_ODDS = 3.0  # for a vehicle with another near it
@@ -23,42 +27,93 @@ _ROW_STEP = 0.4  # the most metres between the heights of their bottoms
 _ROW_SIGMA = 0.35  # metres: how well the other must be placed
 
 
-def in_context(detections: Detections, index: ClusterIndex, up: np.ndarray | None) -> Detections:
-    """With lower odds for what floats above the ground, and higher ones for a vehicle in a row of vehicles."""
-    if up is None or not len(detections):
-        return detections
-    results = detections.results
-    bottoms = results.center @ up - (np.abs(up @ results.rotation) * results.size).sum(1) / 2
-    floating = np.maximum(_clearance(results, bottoms, index, up) - _FREE_CLEARANCE, 0)
-    log_odds = _ROW_LOG_ODDS * _is_in_row(results, bottoms) - _FLOATING_COST * floating
-    return replace(detections, results=results.with_odds(np.exp(log_odds.clip(min=-20))))
-
-
-def _clearance(results: Results, bottoms: np.ndarray, index: ClusterIndex, up: np.ndarray) -> np.ndarray:
-    """(rows,): metres by which each box is sure to be above the ground. `bottoms` are their heights along `up`.
+def in_context(detections: Detections, clusters: Clusters, up: np.ndarray | None) -> Detections:
+    """With lower odds for what floats above the ground, and higher ones for a vehicle in a row of vehicles.
 
     Clusters come without the ground, so it is bounded from above in two ways, and the higher bound counts: reflections
     and embankments put clusters below the road, and there may be few other road users.
     """
-    lowest = (index.samples @ up).min(1)  # (clusters,)
-    by_clusters = lowest + _GROUND_SLOPE * cdist(results.center, index.centroids)
-    rank = min(2, len(lowest) - 1)  # the two lowest may be reflections
-    ground = np.partition(by_clusters, rank, axis=1)[:, rank]
+    results = detections.results
+    if up is None or not len(results):
+        return detections
+    (sure,) = (results.road_user_probability >= _SURE).nonzero()
+    bottoms = _bottoms(results.records, up)
+    ground = _ground_by_clusters(results.records, clusters.xyz, clusters.summaries, up)
+    if len(sure) < _WITNESSES[0]:
+        ground += _FREE_CLEARANCE  # one bound alone proves less
+    else:
+        ground = np.maximum(ground, _ground_by_road_users(results.records, bottoms, sure))
+    floating = np.maximum(bottoms - ground - _FREE_CLEARANCE, 0)
+    log_odds = _ROW_LOG_ODDS * _is_in_row(results.records, bottoms, sure) - _FLOATING_COST * floating
+    return detections._replace(results=results.with_odds(np.exp(np.maximum(log_odds, -20))))
 
-    sure = np.flatnonzero(results.road_user_probability >= _SURE)
-    if len(sure) < 3:
-        return bottoms - ground - _FREE_CLEARANCE  # one bound alone proves less
-    gaps = cdist(results.center, results.center[sure])
-    nearest = np.argsort(gaps, axis=1)[:, :5]
-    by_road_users = np.take_along_axis(bottoms[sure] + _ROAD_SLOPE * gaps, nearest, axis=1)
-    return bottoms - np.maximum(ground, np.median(by_road_users, axis=1))
+
+@kernel
+def _bottoms(results: ResultRecords, up: Floats) -> np.ndarray:
+    """(rows,): the height of each box's lowest corner along `up`, in metres."""
+    bottoms = np.empty(len(results))
+    for row, result in enumerate(results):
+        x, y, z = along(axes_of(result.rotation), vector(up))
+        bottoms[row] = dot(vector(result.center), vector(up)) - dot((abs(x), abs(y), abs(z)), vector(result.size)) / 2
+    return bottoms
 
 
-def _is_in_row(results: Results, bottoms: np.ndarray) -> np.ndarray:
+@kernel
+def _ground_by_clusters(results: ResultRecords, xyz: Floats2D, clusters: Summaries, up: Floats) -> np.ndarray:
+    """(rows,): a height that the ground at each box lies under, since no cluster is below the ground."""
+    lowest = np.empty(len(clusters))
+    for row, cluster in enumerate(clusters):
+        lowest[row], _ = sampled_heights(xyz, cluster, vector(up))
+    ground = np.empty(len(results))
+    bounds = np.empty(min(_REFLECTIONS + 1, len(clusters)))  # the lowest so far, rising
+    for row, result in enumerate(results):
+        bounds.fill(np.inf)
+        for index, cluster in enumerate(clusters):
+            if lowest[index] < bounds[-1]:
+                gap = math.sqrt(squared_gap(vector(result.center), vector(cluster.centroid)))
+                _insert(bounds, lowest[index] + _GROUND_SLOPE * gap)
+        ground[row] = bounds[-1]
+    return ground
+
+
+@kernel
+def _ground_by_road_users(results: ResultRecords, bottoms: Floats, sure: Integers) -> np.ndarray:
+    """(rows,): the same, as the median of what the nearest of the `sure` road users show."""
+    count = min(_WITNESSES[1], len(sure))
+    ground = np.empty(len(results))
+    gaps = np.empty(len(sure))
+    nearest = np.empty(count)
+    bounds = np.empty(count)
+    for row, result in enumerate(results):
+        nearest.fill(np.inf)
+        bounds.fill(np.inf)
+        for place, other in enumerate(sure):
+            gaps[place] = math.sqrt(squared_gap(vector(result.center), vector(results[other].center)))
+            _insert(nearest, gaps[place])
+        for place, other in enumerate(sure):
+            if gaps[place] <= nearest[-1]:
+                _insert(bounds, bottoms[other] + _ROAD_SLOPE * gaps[place])
+        ground[row] = (bounds[(count - 1) // 2] + bounds[count // 2]) / 2
+    return ground
+
+
+@subroutine
+def _insert(rising: np.ndarray, value: float) -> None:
+    """Into a short sorted array, from which the highest drops out."""
+    for place in range(len(rising)):
+        rising[place], value = min(rising[place], value), max(rising[place], value)
+
+
+@kernel
+def _is_in_row(results: ResultRecords, bottoms: Floats, sure: Integers) -> np.ndarray:
     """(rows,): whether it is a vehicle on the same ground as a clear one nearby."""
-    vehicle = results.size[:, 0] > PERSON_LENGTH
-    clear = vehicle & (results.road_user_probability >= _SURE) & (results.center_sigma < _ROW_SIGMA)
-    gaps = cdist(results.center, results.center[clear])
-    near = (gaps > _ROW_GAPS[0]) & (gaps < _ROW_GAPS[1])
-    same_ground = np.abs(bottoms[:, None] - bottoms[clear]) < _ROW_STEP
-    return vehicle & (near & same_ground).any(1)
+    in_row = np.zeros(len(results), np.bool_)
+    for other in sure:
+        if results[other].size[0] <= PERSON_LENGTH or results[other].center_sigma >= _ROW_SIGMA:
+            continue
+        for row, result in enumerate(results):
+            gap = squared_gap(vector(result.center), vector(results[other].center))
+            is_near = _ROW_GAPS[0] ** 2 < gap < _ROW_GAPS[1] ** 2
+            same_ground = abs(bottoms[row] - bottoms[other]) < _ROW_STEP
+            in_row[row] |= result.size[0] > PERSON_LENGTH and is_near and same_ground
+    return in_row

@@ -5,65 +5,104 @@ from dataclasses import replace
 import numpy as np
 
 from sct_ros.bundle.manifest import Architecture
-from sct_ros.geometry.boxes import Box
-from sct_ros.labels import BACKGROUND
-from sct_ros.results import UNKNOWN_ID, Results
-from sct_ros.scene.overlap import ClusterIndex
+from sct_ros.compiled import Floats2D, Integers, Integers2D, Record, kernel, subroutine
+from sct_ros.geometry.boxes import enclose
+from sct_ros.geometry.clusters import Clusters, Summaries
+from sct_ros.geometry.vectors import vector
+from sct_ros.results import (
+    UNKNOWN_ID,
+    ResultRecords,
+    Results,
+    copy_result,
+    forget_pose,
+    is_road_user,
+    road_user_probability,
+    scale_odds,
+)
+from sct_ros.scene.overlap import covers, grown, holds, region_of
 from sct_ros.tracks import Tracks
 
 
-def relabelled(results: Results, index: ClusterIndex, tracks: Tracks, architecture: Architecture) -> Results:
+def relabelled(results: Results, clusters: Clusters, tracks: Tracks, architecture: Architecture) -> Results:
     """The clusters' own `results`, brought into line with the objects.
 
     An object's largest cluster gets its whole result. A lesser fragment gets its class, in a box round its own points.
     A cluster that was taken for a road user but belongs to none becomes background.
     """
-    owner = _owners(results, index, tracks)
-    owned = np.flatnonzero(owner >= 0)
-    by_count = owned[np.argsort(-index.clusters.counts[owned], kind="stable")]
-    largest = by_count[np.unique(owner[by_count], return_index=True)[1]]
-    fragments = np.setdiff1d(owned, largest, assume_unique=True)
-    rejected = np.flatnonzero(results.is_road_user & (owner < 0))
-
-    rows = np.concatenate([fragments, rejected])
-    without_pose = Results.join([tracks.results.take(owner[fragments]), _as_background(results.take(rejected))])
-    results = results.with_rows(rows, _enclosing(without_pose, index, rows))
-    results = results.with_rows(largest, tracks.results.take(owner[largest]))
+    results = results.copy()
+    objects = tracks.results
+    owner = _owners(
+        results.records, results.background_id, clusters.xyz, clusters.summaries, objects.records, tracks.links
+    )
+    _relabel(
+        results.records,
+        results.probabilities,
+        results.background_id,
+        clusters.xyz,
+        clusters.summaries,
+        owner,
+        objects.records,
+        objects.probabilities,
+    )
     if results.parts is None:
         return results
-    class_id = index.clusters.spread(np.minimum(results.class_id, len(results.labels) - 1))
+    class_id = clusters.spread(np.minimum(results.class_id, len(results.labels) - 1))
     return replace(results, parts=results.parts * np.array(architecture.part_table())[class_id, results.parts])
 
 
-def _owners(results: Results, index: ClusterIndex, tracks: Tracks) -> np.ndarray:
+@kernel
+def _owners(
+    results: ResultRecords,
+    background_id: int,
+    xyz: Floats2D,
+    clusters: Summaries,
+    objects: ResultRecords,
+    links: Integers2D,
+) -> np.ndarray:
     """(clusters,): the object's row, or -1. A wall from which a person's points were taken stays a wall."""
     owner = np.full(len(results), -1)
-    boxes = tracks.results.boxes
-    belongs = index.covered(boxes) | (results.is_road_user & boxes.contains(results.center, margin=0.5))
-    for row, cluster_rows in enumerate(tracks.cluster_rows):
-        owner[cluster_rows[belongs[row, cluster_rows]]] = row
+    for link in range(len(links)):
+        box = objects[links[link, 0]]
+        row = links[link, 1]
+        was_named = is_road_user(results[row].class_id, background_id)
+        is_near = holds(region_of(box, (0.5, 0.5, 0.5)), vector(results[row].center))
+        if (was_named and is_near) or covers(grown(box), xyz, clusters[row]):
+            owner[row] = max(owner[row], links[link, 0])
     return owner
 
 
-def _as_background(results: Results) -> Results:
+@kernel
+def _relabel(
+    results: ResultRecords,
+    probabilities: Floats2D,
+    background_id: int,
+    xyz: Floats2D,
+    clusters: Summaries,
+    owner: Integers,
+    objects: ResultRecords,
+    object_probabilities: Floats2D,
+) -> None:
+    """Background gets its box anew too, since its result may be remembered from an earlier scan."""
+    largest = np.full(len(objects), -1)
+    for row, own in enumerate(owner):
+        if own >= 0 and (largest[own] < 0 or clusters[row].count > clusters[largest[own]].count):
+            largest[own] = row
+    for row, own in enumerate(owner):
+        if own >= 0:
+            copy_result(results, probabilities, row, objects[own], object_probabilities[own])
+        elif is_road_user(results[row].class_id, background_id):
+            _make_background(results[row], probabilities[row], background_id)
+        if own < 0 or largest[own] != row:
+            enclose(results[row], xyz, clusters[row])
+            forget_pose(results[row])
+
+
+@subroutine
+def _make_background(result: Record, probabilities: np.ndarray, background_id: int) -> None:
     """Where the scene has overruled the model, the odds of a road user are cut to under even."""
-    if BACKGROUND not in results.labels:
-        return replace(results, class_id=np.full(len(results), UNKNOWN_ID, np.uint8))
-    probability = results.road_user_probability.clip(1e-6, 1 - 1e-6)
-    background = replace(results, class_id=np.full(len(results), results.labels.index(BACKGROUND), np.uint8))
-    return background.with_odds(np.where(probability > 0.5, 1 - probability, 1))
-
-
-def _enclosing(results: Results, index: ClusterIndex, rows: np.ndarray) -> Results:
-    """The classes of `results`, with no trusted orientation, in boxes round the points of the clusters `rows`."""
-    box = Box.enclosing(index.clusters.take(rows), results.rotation)
-    return replace(
-        Results.blank(results.labels, len(rows)),
-        class_id=results.class_id,
-        score=results.score,
-        probabilities=results.probabilities,
-        rotation=box.rotation,
-        center=box.center,
-        size=box.size,
-        center_sigma=0.05 + box.size.max(1) / 4,
-    )
+    if background_id < 0:
+        result.class_id = UNKNOWN_ID
+        return
+    result.class_id = background_id
+    probability = min(road_user_probability(probabilities, background_id), 1 - 1e-6)
+    scale_odds(result, probabilities, background_id, 1 - probability if probability > 0.5 else 1.0)

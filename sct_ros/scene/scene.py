@@ -6,28 +6,30 @@ import itertools
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sct_ros.compiled.loading import load_kernels
 from sct_ros.geometry.clusters import Clusters
 from sct_ros.results import Results
 from sct_ros.scan import Grouping, Scan
-from sct_ros.scene.candidates import Candidates
+from sct_ros.scene.association import missing
 from sct_ros.scene.ego_motion import EgoMotion
-from sct_ros.scene.grouping import Z_UP, Grouper, is_raw
-from sct_ros.scene.merging import Judge, merge_fragments, search
+from sct_ros.scene.examining import Examined, Examiner
+from sct_ros.scene.grouping import Grouper, is_raw
+from sct_ros.scene.merging import merge_fragments, second_look
 from sct_ros.scene.models import Models
+from sct_ros.scene.overlap import crop
 from sct_ros.scene.plausibility import in_context
 from sct_ros.scene.relabel import relabelled
-from sct_ros.scene.splitting import split
 from sct_ros.scene.survey import Survey, Surveyor
 from sct_ros.scene.threshold import all_unknown, thresholded, thresholded_tracks
 from sct_ros.scene.tracking import Tracker
-from sct_ros.scene.viewpoint import viewpoint_of
+from sct_ros.scene.up import Z_UP
 from sct_ros.settings import PipelineSettings
 from sct_ros.storage import convert
 from sct_ros.tracks import Frame, Tracks
@@ -41,6 +43,7 @@ class _Sensor:
 
     ego_motion: EgoMotion
     surveyor: Surveyor
+    examiner: Examiner
     tracker: Tracker
 
 
@@ -58,6 +61,7 @@ class Scene:
         self._settings = settings
         self._models = Models(settings)
         self._group = Grouper(settings)
+        self._worker = ThreadPoolExecutor(1, "sct pieces")
         self._sensors: dict[str, _Sensor] = {}
         self._track_ids = itertools.count(1)
         self.recognizers = self._models.all
@@ -69,7 +73,9 @@ class Scene:
     def load(cls, **settings: Any) -> Scene:
         """The keywords are the node's parameters, such as `model`, `backend`, `segment`, `up` and `min_score`."""
         plain = {name: _plain(value) for name, value in settings.items() if value is not None}
-        return cls(convert(plain, PipelineSettings, "Scene.load"))
+        scene = cls(convert(plain, PipelineSettings, "Scene.load"))
+        load_kernels()
+        return scene
 
     def __call__(
         self,
@@ -97,17 +103,31 @@ class Scene:
         sensor = self._sensor(scan.frame_id)
         step = sensor.ego_motion.step(scan)
         survey = sensor.surveyor.survey(scan, step)
-        viewpoint = viewpoint_of(survey.grouped, survey.up)
-        judge = partial(self._models.judge_level, up=survey.up, viewpoint=viewpoint)
-        clusters = self._models.judge(survey.clusters, survey.up, survey.any_pose, viewpoint)
-        pieces = _separated(clusters, survey, judge)
-        detections = merge_fragments(pieces.index, pieces.results, pieces.overturned, judge)
-        detections = in_context(detections, pieces.index, survey.up)
-        has_pose = scan.pose is not None
-        tracks = sensor.tracker.update(detections, step, has_pose, survey.up, partial(search, pieces.index, judge))
+        examined = sensor.examiner.examine(survey, step)
+        if revised := sensor.surveyor.revised(scan, survey, examined.votes):
+            survey = revised
+            examined = sensor.examiner.examine(survey, step=None)
+
+        points = examined.pieces.clusters
+        merged = merge_fragments(examined.pieces)
+        predicted = sensor.tracker.predict(step, has_pose=scan.pose is not None)
+        missed, places = missing(predicted, merged.detections.results)
+        crops = crop(points, places)
+        detections, found = second_look(merged, crops, examined.judge_likely)
+        detections = in_context(detections, points, survey.up)
+        tracks = sensor.tracker.update(predicted, detections, missed[crops.box_rows], found, survey.up)
         sensor.ego_motion.advance(scan)
-        frame = self._frame(scan, survey, clusters, pieces, tracks)
-        return replace(frame, relative_velocities=not sensor.tracker.over_ground)
+
+        grouping, results, tracks = self._by_cluster(scan, survey, examined, tracks)
+        return Frame(
+            scan,
+            grouping,
+            results=self._threshold(scan, grouping, results),
+            up=(Z_UP if survey.up is None else survey.up).copy(),
+            tracks=thresholded_tracks(tracks, self.min_score),
+            relative_velocities=not predicted.over_ground,
+            warnings=sensor.surveyor.warnings(scan),
+        )
 
     def judge_alone(self, scans: Sequence[Scan]) -> list[Frame]:
         """Each cluster's own result, without tracks. Scans with the same up are computed as one batch."""
@@ -144,43 +164,32 @@ class Scene:
     def _sensor(self, frame_id: str) -> _Sensor:
         sensor = self._sensors.pop(frame_id, None)
         if sensor is None:
-            sensor = _Sensor(EgoMotion(), Surveyor(self._group, self._models), Tracker(self._track_ids))
+            examiner = Examiner(self._models, self._worker)
+            sensor = _Sensor(EgoMotion(), Surveyor(self._group), examiner, Tracker(self._track_ids, self.labels))
         self._sensors[frame_id] = sensor
         if len(self._sensors) > MAX_SENSORS:
             del self._sensors[next(iter(self._sensors))]
         return sensor
 
-    def _frame(self, scan: Scan, survey: Survey, clusters: Candidates, pieces: Candidates, tracks: Tracks) -> Frame:
+    def _by_cluster(
+        self, scan: Scan, survey: Survey, examined: Examined, tracks: Tracks
+    ) -> tuple[Grouping, Results, Tracks]:
         """The pieces of a raw scan's clusters become clusters themselves; a producer's clusters stay as they came."""
         grouping = survey.grouped.grouping
+        clusters = examined.clusters
+        pieces = examined.pieces
         if is_raw(scan):
             grouping = pieces.as_grouping(grouping)
             clusters = pieces
-        elif pieces is not clusters:
-            tracks = replace(tracks, cluster_rows=[np.unique(pieces.source[rows]) for rows in tracks.cluster_rows])
+        elif pieces.source is not None:
+            tracks = replace(tracks, links=np.stack([tracks.links[:, 0], pieces.source[tracks.links[:, 1]]], axis=1))
         results = clusters.results
         if survey.up is not None:
-            results = relabelled(results, clusters.index, tracks, self.recognizer.manifest.architecture)
-        return Frame(
-            scan,
-            grouping,
-            results=self._threshold(scan, grouping, results),
-            up=(Z_UP if survey.up is None else survey.up).copy(),
-            tracks=thresholded_tracks(tracks, self.min_score),
-            warnings=survey.warnings,
-        )
+            results = relabelled(results, clusters.clusters, tracks, self.recognizer.manifest.architecture)
+        return grouping, results, tracks
 
     def _threshold(self, scan: Scan, grouping: Grouping, results: Results) -> Results:
         return all_unknown(results) if scan.flattened else thresholded(results, grouping.clusters, self.min_score)
-
-
-def _separated(clusters: Candidates, survey: Survey, judge: Judge) -> Candidates:
-    """With the road users cut out that share a cluster with something else."""
-    if survey.up is None or not len(clusters.results):
-        return clusters
-    height = survey.grouped.height
-    cut = split(clusters.index.clusters, clusters.results, survey.up, lambda pieces: judge(pieces.clusters), height)
-    return clusters.with_split(cut)
 
 
 def _plain(value: Any) -> Any:

@@ -9,7 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sct_ros.compiled import Floats, Singles2D, kernel
+from sct_ros.geometry.vectors import column, minus, normalized, store
+from sct_ros.scene.planes import random_fractions
+
 _PROBES = 12_000  # points that are compared with their successors
+_LARGE_PRIME = 104_729  # no smaller count shares a factor with it
 _JUMP = 1.0  # metres between two points in a row, from which they lie on different surfaces
 _MIN_RAYS = 30
 _MAX_RAYS = 300
@@ -72,15 +77,26 @@ def locate_sensor(xyz: np.ndarray, origin: np.ndarray) -> np.ndarray:
 
 def _jumps(xyz: np.ndarray, stride: int) -> _Rays:
     """The lines through some of the points that are `stride` apart in the cloud and far apart in space."""
-    rows = np.arange(xyz.shape[1] - stride)
-    if len(rows) > _PROBES:
-        rows = np.random.default_rng(0).integers(len(rows), size=_PROBES)
-    points = xyz.take(rows, axis=1)
-    steps = xyz.take(rows + stride, axis=1) - points
-    jumps = np.flatnonzero(steps[0] ** 2 + steps[1] ** 2 > _JUMP**2)
-    jumps = np.random.default_rng(0).permutation(jumps)[:_MAX_RAYS]
-    steps = steps[:, jumps].T.astype(np.float64)
-    return _Rays(points[:, jumps].T.astype(np.float64), steps / np.linalg.norm(steps, axis=1, keepdims=True))
+    return _Rays(*_random_jumps(xyz, stride, random_fractions(_PROBES)))
+
+
+@kernel
+def _random_jumps(xyz: Singles2D, stride: int, fractions: Floats) -> tuple[np.ndarray, np.ndarray]:
+    """The fields of `_Rays`. In a small cloud, each point is probed once, in an order that jumps about."""
+    points = np.empty((_MAX_RAYS, 3))
+    directions = np.empty((_MAX_RAYS, 3))
+    count = 0
+    probed = xyz.shape[1] - stride
+    for probe in range(min(probed, len(fractions))):
+        index = int(fractions[probe] * probed) if probed > len(fractions) else probe * _LARGE_PRIME % probed
+        x, y, _ = step = minus(column(xyz, index + stride), column(xyz, index))
+        if x * x + y * y > _JUMP**2:
+            store(points[count], column(xyz, index))
+            store(directions[count], normalized(step))
+            count += 1
+            if count == _MAX_RAYS:
+                break
+    return points[:count], directions[:count]
 
 
 def _meeting_point(rays: _Rays, share: float) -> np.ndarray | None:

@@ -1,14 +1,14 @@
 """Cutting road users out of the clusters that hold more than one thing."""
 
-from collections.abc import Callable
-from typing import NamedTuple
-
 import numpy as np
 
-from sct_ros.geometry.clusters import Clusters
+from sct_ros.compiled import Integers, Mask, kernel
+from sct_ros.geometry.clusters import Clusters, Summaries
 from sct_ros.results import Results
-from sct_ros.scene.detections import PERSON_LENGTH
-from sct_ros.scene.proposals import Pieces, Proposals, pieces_of, propose
+from sct_ros.scene.candidates import Candidates
+from sct_ros.scene.detections import is_vehicle
+from sct_ros.scene.merging import Judge
+from sct_ros.scene.proposals import Proposals
 
 # Many pieces of a hedge or a fence look a little like a person, so a piece needs better odds than a cluster.
 # These are natural logarithms of the odds of its class.
@@ -26,66 +26,64 @@ _SURE = 0.8  # the score of a whole cluster
 _FREE = 0.25  # the contact under which a piece stands free
 
 
-class Split(NamedTuple):
-    """What takes the place of the clusters that were split: all their points, each in just one piece."""
-
-    pieces: Pieces
-    results: Results  # a row for each piece
+def worth_judging(proposals: Proposals) -> Proposals:
+    return proposals.take((_needed_odds(proposals) < _HOPELESS).nonzero()[0])
 
 
-def split(
-    clusters: Clusters,
-    results: Results,
-    up: np.ndarray,
-    recognize: Callable[[Pieces], Results],
-    height: np.ndarray | None = None,
-) -> Split | None:
-    """Cut out the road users that share a cluster with something else. None if there are none.
+def split(whole: Candidates, proposals: Proposals, verdicts: Results, ground_seen: bool, judge: Judge) -> Candidates:
+    """With pieces in place of the clusters that hold a road user beside something else. What is overturned stays whole.
 
     Args:
-        clusters: all of a scan's, with finite points.
-        results: what the recognizer says of each as a whole.
-        up: (3,), of unit length.
-        recognize: judges pieces; called at most twice.
-        height: (points,) metres above the ground, if the ground was seen.
-
-    Example:
-        >>> cut = split(clusters, results, up, lambda pieces: recognizer.recognize(pieces.clusters, up))
-        >>> replaced = np.unique(cut.pieces.parent)
+        whole: all of a scan's clusters.
+        proposals: pieces of them.
+        verdicts: a row for each piece.
+        ground_seen: whether the model was told the pieces' heights.
+        judge: for what is left of the clusters that are cut.
     """
-    proposals = propose(clusters, up, height)
-    proposals = proposals.take(np.flatnonzero(_needed_odds(proposals) < _HOPELESS))
-    if not len(proposals.top):
-        return None
-    verdicts = recognize(proposals.pieces)
-    needed = _needed_odds(proposals) + _IF_NO_GROUND * (height is None)
-    rows = _choose(proposals, verdicts, results, needed)
+    needed = _needed_odds(proposals) + _IF_NO_GROUND * (not ground_seen)
+    accepted = _accepted(proposals, verdicts, whole.results, needed) & ~whole.overturned[proposals.pieces.parent]
+    (rows,) = accepted.nonzero()
     if not len(rows):
-        return None
-    chosen = proposals.pieces.take(rows)
-    chosen_results = verdicts.take(rows, proposals.pieces.clusters.index(rows))
-    rest = _rest(clusters, chosen)
-    if not len(rest.parent):
-        return Split(chosen, chosen_results)
-    index = np.concatenate([chosen.index, rest.index])
-    counts = np.concatenate([chosen.clusters.counts, rest.clusters.counts])
-    return Split(pieces_of(clusters, index, counts), Results.join([chosen_results, recognize(rest)]))
+        return whole
+    pieces = proposals.pieces
+    best_first = rows[(-verdicts.score[rows]).argsort(kind="stable")]
+    chosen, taken = _disjoint(pieces.index, pieces.clusters.summaries, best_first, whole.clusters.xyz.shape[1])
+
+    is_cut = np.zeros(len(whole.clusters), bool)
+    is_cut[pieces.parent[chosen]] = True
+    (uncut,) = (~is_cut).nonzero()
+    rest_index, rest_counts, rest_parents = _rest(whole.clusters.summaries, is_cut, taken)
+    rest = Clusters(whole.clusters.xyz.take(rest_index, axis=1), rest_counts)
+    cut_out = pieces.take(chosen)
+    results = [
+        whole.results.take_clusters(uncut, whole.clusters),
+        verdicts.take_clusters(chosen, pieces.clusters),
+        judge(rest),
+    ]
+    source = np.concatenate([uncut, cut_out.parent, rest_parents])
+    return Candidates(
+        Clusters.join([whole.clusters.take(uncut), cut_out.clusters, rest]),
+        Results.join(results),
+        whole.overturned[source],
+        source,
+        point_source=np.concatenate([whole.clusters.index(uncut), cut_out.index, rest_index]),
+    )
 
 
-def _choose(proposals: Proposals, verdicts: Results, wholes: Results, needed: np.ndarray) -> np.ndarray:
-    """The rows of the proposals that reach the `needed` log odds, and beat their whole cluster."""
+def _accepted(proposals: Proposals, verdicts: Results, wholes: Results, needed: np.ndarray) -> np.ndarray:
+    """(pieces,): which reach the `needed` log odds, and beat their whole cluster."""
     parent = proposals.pieces.parent
-    of_vehicle = _is_vehicle(wholes)[parent]
+    of_vehicle = is_vehicle(wholes)[parent]
     of_person = wholes.is_road_user[parent] & ~of_vehicle
-    vehicle = _is_vehicle(verdicts)
+    vehicle = is_vehicle(verdicts)
     fitting = verdicts.is_road_user & np.where(proposals.person_sized, ~vehicle, vehicle & ~of_vehicle)
     accepted = fitting & (verdicts.score > 1 / (1 + np.exp(-needed)))
 
     # A cyclist's body looks like a pedestrian, so a whole person gives way only to two, or to a better and freer one.
     several = np.bincount(parent, accepted)[parent] >= 2
-    better = (verdicts.score > wholes.score[parent]) & (proposals.contact < _FREE)
-    accepted &= ~of_person | several | better | (wholes.score[parent] < _SURE)
-    return _disjoint(proposals.pieces, np.flatnonzero(accepted), verdicts.score)
+    whole_score = wholes.score[parent]
+    better = (verdicts.score > whole_score) & (proposals.contact < _FREE)
+    return accepted & (~of_person | several | better | (whole_score < _SURE))
 
 
 def _needed_odds(proposals: Proposals) -> np.ndarray:
@@ -93,31 +91,46 @@ def _needed_odds(proposals: Proposals) -> np.ndarray:
     return (
         _NEEDED
         + _PER_CONTACT * proposals.contact
-        + _PER_METRE_SHORT * np.maximum(_SHOULDERS - proposals.top, 0) * proposals.person_sized
+        + np.where(proposals.person_sized, _PER_METRE_SHORT * np.maximum(_SHOULDERS - proposals.top, 0), _IF_VEHICLE)
         + _IF_SPARSE * (proposals.pieces.clusters.counts < _SPARSE)
-        + _IF_VEHICLE * ~proposals.person_sized
     )
 
 
-def _is_vehicle(results: Results) -> np.ndarray:
-    return results.is_road_user & (results.size[:, 0] > PERSON_LENGTH)
+@kernel
+def _disjoint(index: Integers, pieces: Summaries, rows: Integers, point_count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Of the pieces `rows`, those that share no point with an earlier one; and which of the scan's points they take."""
+    taken = np.zeros(point_count, np.bool_)
+    kept = np.empty(len(rows), np.int64)
+    count = 0
+    for row in rows:
+        members = index[pieces[row].start : pieces[row].start + pieces[row].count]
+        is_free = True
+        for point in members:
+            is_free &= not taken[point]
+        if is_free:
+            for point in members:
+                taken[point] = True
+            kept[count] = row
+            count += 1
+    return kept[:count], taken
 
 
-def _disjoint(pieces: Pieces, rows: np.ndarray, score: np.ndarray) -> np.ndarray:
-    """Of the pieces `rows`, those that share no point with a better one."""
-    members = pieces.clusters.unpack(pieces.index)
-    taken = np.zeros(pieces.index.max() + 1, bool)
-    kept = []
-    for row in rows[np.argsort(-score[rows], kind="stable")]:
-        if not taken[members[row]].any():
-            taken[members[row]] = True
-            kept.append(row)
-    return np.array(kept, np.intp)
-
-
-def _rest(clusters: Clusters, chosen: Pieces) -> Pieces:
-    """What is left of each cluster that the chosen pieces were cut from."""
-    left = clusters.spread(np.isin(np.arange(len(clusters)), chosen.parent))
-    left[chosen.index] = False
-    counts = clusters.count(left)
-    return pieces_of(clusters, np.flatnonzero(left), counts[counts > 0])
+@kernel
+def _rest(clusters: Summaries, is_cut: Mask, taken: Mask) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """What is left of the clusters that are cut: its points, how many each has, and the cluster's row."""
+    index = np.empty(len(taken) + 1, np.int64)
+    counts = np.empty(len(clusters), np.int64)
+    parents = np.empty(len(clusters), np.int64)
+    points = count = 0
+    for row, cluster in enumerate(clusters):
+        if not is_cut[row]:
+            continue
+        before = points
+        for point in range(cluster.start, cluster.start + cluster.count):
+            index[points] = point
+            points += not taken[point]
+        if points > before:
+            counts[count] = points - before
+            parents[count] = row
+            count += 1
+    return index[:points], counts[:count], parents[:count]

@@ -19,15 +19,16 @@ def thresholded(results: Results, clusters: Clusters, min_score: float) -> Resul
 
 
 def _unknown_where(results: Results, mask: np.ndarray) -> Results:
-    return replace(results, class_id=np.where(mask, UNKNOWN_ID, results.class_id).astype(np.uint8))
+    return results.with_columns(class_id=np.where(mask, UNKNOWN_ID, results.class_id))
 
 
 def thresholded_tracks(tracks: Tracks, min_score: float) -> Tracks:
     """The same for objects, which are still published: they are obstacles, whatever their class."""
-    return replace(tracks, results=_unknown_where(tracks.results, tracks.results.score < min_score))
+    too_low = tracks.results.score < min_score
+    return replace(tracks, results=_unknown_where(tracks.results, too_low)) if too_low.any() else tracks
 
 
 def all_unknown(results: Results) -> Results:
     """Nothing is kept but the boxes."""
     blank = Results.blank(results.labels, len(results), None if results.parts is None else len(results.parts))
-    return replace(blank, rotation=results.rotation, center=results.center, size=results.size)
+    return blank.with_columns(rotation=results.rotation, center=results.center, size=results.size)

@@ -1,19 +1,32 @@
 """Following road users from scan to scan: when a track starts, is published and ends."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
-from sct_ros.labels import BACKGROUND
-from sct_ros.results import Results, Trust
+from sct_ros.compiled import Floats2D, Integers, Record, kernel, subroutine
+from sct_ros.geometry.vectors import (
+    axes_of,
+    column,
+    dot,
+    minus,
+    plus,
+    scaled,
+    squared_gap,
+    store,
+    store_axes,
+    turned,
+    vector,
+)
+from sct_ros.results import AXIS_TRUST, FULL_TRUST, ResultRecords, Results
 from sct_ros.runtime.interpret import TRUSTED_SIGMA
-from sct_ros.scene import track_state
-from sct_ros.scene.association import Search, associate, look_for
+from sct_ros.scene.association import associate, vetted
 from sct_ros.scene.detections import PERSON_LENGTH, Detections
 from sct_ros.scene.ego_motion import Step
-from sct_ros.scene.overlap import holds_centres
-from sct_ros.scene.track_state import CORRELATION, NO_TRACK, TrackState, redundancy
+from sct_ros.scene.overlap import holds, interior
+from sct_ros.scene.sightings import continue_tracks, start_tracks
+from sct_ros.scene.track_state import CORRELATION, NO_TRACK, TrackRecords, TrackState, belief, redundancy, speed_sigmas
 from sct_ros.tracks import Tracks
 
 MAX_TRACKS = 1000  # of one sensor; those that are least believed give way
@@ -22,7 +35,6 @@ MAX_TRACKS = 1000  # of one sensor; those that are least believed give way
 _FIRST_BELIEF = 1.6
 _KEPT_BELIEF = 1.4
 _LOST_BELIEF = -4.0
-_SOUGHT_BELIEF = -1.0  # from which the points are searched for it when no cluster shows it
 
 # Seconds for which a hidden object is still published, keeps its id, and is remembered if it never had one.
 _SHOWN_HIDDEN = 0.55
@@ -30,8 +42,7 @@ _KEPT_HIDDEN = 2.0
 _KEPT_UNPUBLISHED = 0.45
 _SHOWN_PER_SIGHTING = 0.11  # an object that was seen only a few times has no velocity to go on, so it gets less
 
-# Standard deviations of a new object's velocity, in metres a second.
-_SPEED_PER_METRE = 3.0  # for each metre of its length, up to a car's
+# The least standard deviation of a new object's velocity, in metres a second.
 _LEAST_SPEED_SIGMA = 1.5
 _RELATIVE_SPEED_SIGMA = 4.0  # without poses
 _UNKNOWN_SPEED_SIGMA = 10.0  # without poses, and with no other track to show how the sensor moves
@@ -43,157 +54,213 @@ _TRUSTED_FLIP = 0.05  # the probability of a wrong front under which a heading i
 class Tracker:
     """The tracks of one sensor. `track_ids` gives the numbers of new ones."""
 
-    def __init__(self, track_ids: Iterator[int]) -> None:
+    def __init__(self, track_ids: Iterator[int], labels: tuple[str, ...]) -> None:
         self._track_ids = track_ids
+        self._labels = labels
         self._state: TrackState | None = None
         self._sensor_velocity = np.zeros(3)  # over the ground, when that was last known
-        self.over_ground = False  # whether velocities are over the ground, rather than relative to the sensor
+
+    def predict(self, step: Step | None, has_pose: bool) -> TrackState:
+        """Where the tracks should be in the next scan. Without a `step`, all start afresh."""
+        if self._state is None or step is None:
+            return TrackState.empty(len(self._labels), over_ground=has_pose)
+        if step.motion is not None:
+            self._sensor_velocity = step.sensor_velocity()
+        return self._state.predicted(step, self._sensor_velocity)
 
     def update(
-        self, detections: Detections, step: Step | None, has_pose: bool, up: np.ndarray | None, search: Search
+        self,
+        predicted: TrackState,
+        detections: Detections,
+        sought: np.ndarray,
+        found: Detections,
+        up: np.ndarray | None,
     ) -> Tracks:
-        """Take one scan's `detections`, and give the objects to publish. Without a `step`, all tracks start afresh."""
-        if self._state is None or step is None:
-            self.over_ground = has_pose
-            state = self._started(detections, known=None)
-            cluster_rows = detections.cluster_rows
-        else:
-            state = track_state.predicted(self._rebased(self._state, step), step)
-            state, cluster_rows = self._continued(state, detections, up, search)
+        """Take one scan, and give the objects to publish.
 
-        state, cluster_rows = _pruned(state, cluster_rows)
-        shown = np.flatnonzero(_is_shown(state))
-        self._state = state = self._numbered(state, shown)
-        shown = shown[np.argsort(state.track[shown])]
-        return self._published(state.take(shown), [cluster_rows[row] for row in shown], detections.results.labels)
+        Args:
+            predicted: what `predict` gave.
+            detections: the scan's road users.
+            sought: (n,) rows of `predicted` that were looked for in the points.
+            found: (n,) sightings: what was there.
+            up: (3,), of unit length, if it is known.
+        """
+        detection_count = len(detections.views)
+        sighting = associate(predicted, detections.results)
+        is_fresh = np.ones(detection_count + 1, bool)  # with a last place for -1
+        is_fresh[sighting] = False
+        (fresh,) = is_fresh[:-1].nonzero()
+        sighting[sought] = np.where(sighting[sought] < 0, detection_count + np.arange(len(sought)), sighting[sought])
+        seen = detections.joined(found._replace(results=vetted(found.results, predicted, sought)))
 
-    def _rebased(self, state: TrackState, step: Step) -> TrackState:
-        """When poses come or go, velocities change from relative to over the ground, or back."""
-        was_over_ground = self.over_ground
-        self.over_ground = step.motion is not None
-        if self.over_ground:
-            self._sensor_velocity = step.sensor_velocity()
-        if self.over_ground == was_over_ground:
-            return state
-        change = self._sensor_velocity if self.over_ground else -self._sensor_velocity
-        return replace(state, velocity=state.velocity + change)
+        state = _with_sightings(predicted, sighting, fresh, seen, up)
+        kept, heir = _pruned(state)
+        self._state = state = state.take(kept)
+        shown = self._numbered(state)
 
-    def _continued(
-        self, state: TrackState, detections: Detections, up: np.ndarray | None, search: Search
-    ) -> tuple[TrackState, list[np.ndarray]]:
-        """The old tracks after this scan, and new ones for the other detections; and the clusters of each."""
-        tracked, detected = associate(state, detections)
-        missed = _others(tracked, len(state))
-        fresh = detections.take(_others(detected, len(detections)))
-        seen = detections.take(detected)
-        worth_seeking = state.belief[missed] >= _SOUGHT_BELIEF
-        sought = missed[worth_seeking]
-        if len(sought):
-            seen = seen.joined(look_for(state.take(sought), search))
-        passed_over = state.take(missed[~worth_seeking])
-        state = state.take(np.concatenate([tracked, sought]))
+        # Each sighting's clusters go to its track, or to the one that has taken that over. Last places are for -1.
+        object_of_track = np.full(len(state) + 1, -1)
+        object_of_track[shown] = np.arange(len(shown))
+        object_of_sighting = np.full(len(seen.views) + 1, -1)
+        object_of_sighting[np.concatenate([sighting, fresh])] = object_of_track[heir]
+        links = seen.links.copy()
+        links[:, 0] = object_of_sighting[links[:, 0]]
+        return self._published(state.take(shown), links[links[:, 0] >= 0])
 
-        named = np.flatnonzero(seen.results.is_road_user)
-        rejected = np.flatnonzero(seen.results.label == BACKGROUND)
-        hidden = _others(np.concatenate([named, rejected]), len(state))
-        updated = [
-            track_state.with_sightings(state.take(named), seen.take(named), up, self.over_ground),
-            track_state.with_verdicts(state.take(rejected), seen.take(rejected)),
-            state.take(hidden),
-            passed_over,
-            self._started(fresh, known=state),
-        ]
-        cluster_rows = [seen.cluster_rows[row] for row in np.concatenate([named, rejected, hidden])]
-        cluster_rows += [np.empty(0, np.intp)] * len(passed_over)
-        return TrackState.join(updated), cluster_rows + fresh.cluster_rows
+    def _numbered(self, state: TrackState) -> np.ndarray:
+        """The rows to publish, by rising id. Those that are new to it get theirs."""
+        shown = _shown(state.records)
+        ids = state.records["id"]
+        for row in shown[ids[shown] == NO_TRACK]:
+            ids[row] = next(self._track_ids)
+        return shown[ids[shown].argsort()]
 
-    def _started(self, fresh: Detections, known: TrackState | None) -> TrackState:
-        """A large object may be fast. A doubtful one must prove it, or it would hop along a row of parked cars."""
-        clarity = np.maximum(track_state.clarity(fresh), 0.25)
-        sigma = _SPEED_PER_METRE * np.minimum(fresh.results.size[:, 0], 4) * clarity
-        if self.over_ground:
-            return track_state.started(fresh, np.zeros(3), np.maximum(sigma, _LEAST_SPEED_SIGMA))
-        # Most things stand still, so from a moving sensor they share one velocity.
-        velocities = np.empty((0, 3)) if known is None else known.velocity[known.sightings >= 2]
-        if not len(velocities):
-            return track_state.started(fresh, np.zeros(3), np.maximum(sigma, _UNKNOWN_SPEED_SIGMA))
-        return track_state.started(fresh, np.median(velocities, axis=0), np.maximum(sigma, _RELATIVE_SPEED_SIGMA))
-
-    def _numbered(self, state: TrackState, shown: np.ndarray) -> TrackState:
-        track = state.track.copy()
-        for row in shown[track[shown] == NO_TRACK]:
-            track[row] = next(self._track_ids)
-        return replace(state, track=track)
-
-    def _published(self, state: TrackState, cluster_rows: list[np.ndarray], labels: tuple[str, ...]) -> Tracks:
-        velocity = state.velocity
-        if self.over_ground:
-            velocity = velocity * (1 - np.exp(-((state.speed_sigmas / _STILL_SIGMAS) ** 4)))[:, None]
-        return Tracks(state.track, _results(state, labels), velocity, np.sqrt(state.covariance[:, 1, 1]), cluster_rows)
+    def _published(self, state: TrackState, links: np.ndarray) -> Tracks:
+        results = Results.blank(self._labels, len(state))
+        velocity = _describe(
+            results.records,
+            results.probabilities,
+            results.background_id,
+            state.records,
+            state.class_sums,
+            state.over_ground,
+        )
+        return Tracks(state.records["id"].copy(), results, velocity, np.sqrt(state.records["velocity_variance"]), links)
 
 
-def _others(rows: np.ndarray, count: int) -> np.ndarray:
-    """The indices under `count` that are not among `rows`."""
-    left = np.ones(count, bool)
-    left[rows] = False
-    return np.flatnonzero(left)
+def _with_sightings(
+    predicted: TrackState, sighting: np.ndarray, fresh: np.ndarray, seen: Detections, up: np.ndarray | None
+) -> TrackState:
+    """The old tracks after their rows `sighting` of what was `seen`, and a new one for each of the rows `fresh`."""
+    state = predicted.extended(len(fresh))
+    old = len(predicted)
+    evidence = seen.results.records, seen.results.probabilities, seen.results.background_id, seen.views
+    known_up = np.zeros(3) if up is None else up
+    continue_tracks(state.records[:old], state.class_sums[:old], sighting, *evidence, known_up, state.over_ground)
+    start_tracks(state.records[old:], state.class_sums[old:], fresh, *evidence, *_first_velocity(predicted, sighting))
+    return state
 
 
-def _pruned(state: TrackState, cluster_rows: list[np.ndarray]) -> tuple[TrackState, list[np.ndarray]]:
-    """Without lost tracks. Of two objects in one place, the better established stays, with the clusters of both."""
-    published = state.track != NO_TRACK
-    alive = (state.unseen <= np.where(published, _KEPT_HIDDEN, _KEPT_UNPUBLISHED)) & (state.belief > _LOST_BELIEF)
-    merit = state.belief + 2 * np.log(state.sightings) - 5 * state.unseen + np.log(state.size[:, 0] + 0.1)
-    order = np.argsort(-merit, kind="stable")
-    order = order[alive[order]][:MAX_TRACKS]
-
-    boxes = state.boxes.take(order)
-    holds = holds_centres(boxes, boxes.center)
-    # A second box on one vehicle may lie across it, with only its front or rear half inside.
-    is_vehicle = boxes.size[:, 0] > PERSON_LENGTH
-    to_half = boxes.rotation[:, :, 0] * boxes.size[:, :1] / 4
-    for half_center in (boxes.center + to_half, boxes.center - to_half):
-        holds |= holds_centres(boxes, half_center) & is_vehicle & is_vehicle[:, None]
-    kept = np.ones(len(order), bool)
-    cluster_rows = [cluster_rows[row] for row in order]
-    for better, worse in zip(*np.nonzero(np.triu(holds | holds.T, 1)), strict=True):
-        if kept[better] and kept[worse]:
-            kept[worse] = False
-            cluster_rows[better] = np.union1d(cluster_rows[better], cluster_rows[worse])
-    return state.take(order[kept]), [cluster_rows[row] for row in np.flatnonzero(kept)]
+def _first_velocity(known: TrackState, sighting: np.ndarray) -> tuple[np.ndarray, float]:
+    """A guess for new objects, and its least standard deviation."""
+    if known.over_ground:
+        return np.zeros(3), _LEAST_SPEED_SIGMA
+    # Most things stand still, so from a moving sensor they share one velocity.
+    velocities = known.records["velocity"][(known.records["sightings"] >= 2) & (sighting >= 0)]
+    if not len(velocities):
+        return np.zeros(3), _UNKNOWN_SPEED_SIGMA
+    return np.median(velocities, axis=0), _RELATIVE_SPEED_SIGMA
 
 
-def _is_shown(state: TrackState) -> np.ndarray:
-    believed = state.belief >= np.where(state.track == NO_TRACK, _FIRST_BELIEF, _KEPT_BELIEF)
-    patience = np.minimum(_SHOWN_HIDDEN, _SHOWN_PER_SIGHTING * (state.sightings - 1))
-    return believed & (state.unseen <= patience)
+def _pruned(state: TrackState) -> tuple[np.ndarray, np.ndarray]:
+    """The rows to keep, and for each track its own place among them, that of the track it gave way to, or -1."""
+    merit = _merits(state.records)
+    order = (-merit).argsort(kind="stable")[:MAX_TRACKS]
+    return _without_doubles(state.records, order[merit[order] > -np.inf])
 
 
-def _results(state: TrackState, labels: tuple[str, ...]) -> Results:
-    """Classes, boxes and the errors to expect, from all the evidence."""
-    road_user = 1 / (1 + np.exp(-state.belief)) if BACKGROUND in labels else np.ones(len(state))
-    probabilities = road_user[:, None] * state.class_sum / state.class_sum.sum(1, keepdims=True)
-    probabilities[:, np.array(labels) == BACKGROUND] = 1 - road_user[:, None]
+@kernel
+def _merits(tracks: TrackRecords) -> np.ndarray:
+    """How well each is established; -inf for one that is lost."""
+    merits = np.full(len(tracks), -np.inf)
+    for row, track in enumerate(tracks):
+        patience = _KEPT_UNPUBLISHED if track.id == NO_TRACK else _KEPT_HIDDEN
+        if track.unseen <= patience and belief(track) > _LOST_BELIEF:
+            merits[row] = belief(track) + 2 * math.log(track.sightings) - 5 * track.unseen
+            merits[row] += math.log(track.size[0] + 0.1)
+    return merits
 
-    # Sightings that disagree with the heading add to its variance.
-    forward = state.rotation[:, :, 0]
-    precision = np.einsum("nii->n", state.axis_sum)
-    scatter = 1 - np.einsum("ni,nij,nj->n", forward, state.axis_sum, forward) / precision
-    heading_sigma = np.sqrt(redundancy(state.axis_weight) / precision + CORRELATION * scatter.clip(0)).clip(max=np.pi)
-    flip_probability = 1 / (1 + np.exp(state.front_sum / redundancy(state.front_weight)))
-    trust = np.where(flip_probability < _TRUSTED_FLIP, Trust.FULL, Trust.AXIS) * (heading_sigma <= TRUSTED_SIGMA)
-    return Results(
-        labels,
-        class_id=state.class_id,
-        score=probabilities[np.arange(len(state)), state.class_id],
-        probabilities=probabilities,
-        rotation=state.rotation,
-        center=state.center,
-        size=state.size,
-        trust=np.minimum(trust, state.best_trust).astype(np.uint8),
-        flip_probability=flip_probability,
-        up_probability=np.ones(len(state)),
-        heading_sigma=heading_sigma,
-        tilt_sigma=state.tilt_sigma,
-        center_sigma=np.sqrt((1 - CORRELATION) * state.covariance[:, 0, 0] + CORRELATION * state.sighting_variance),
-    )
+
+@kernel
+def _without_doubles(tracks: TrackRecords, best_first: Integers) -> tuple[np.ndarray, np.ndarray]:
+    """Of two objects in one place, the better established stays."""
+    kept = np.empty(len(best_first), np.int64)
+    heir = np.full(len(tracks), -1)
+    count = 0
+    for row in best_first:
+        track = tracks[row]
+        place = 0
+        while place < count and not _share_a_place(track, tracks[kept[place]]):
+            place += 1
+        heir[row] = place
+        if place == count:
+            kept[count] = row
+            count += 1
+    return kept[:count], heir
+
+
+@subroutine
+def _share_a_place(first: Record, second: Record) -> bool:
+    reach = plus(plus(vector(first.size), vector(second.size)), (1.0, 1.0, 1.0))
+    if squared_gap(vector(first.center), vector(second.center)) > dot(reach, reach) / 4:
+        return False
+    return _is_within(first, second) or _is_within(second, first)
+
+
+@subroutine
+def _is_within(inner: Record, outer: Record) -> bool:
+    """A second box on one vehicle may lie across it, with only its front or rear half inside."""
+    region = interior(outer)
+    center = vector(inner.center)
+    are_vehicles = min(inner.size[0], outer.size[0]) > PERSON_LENGTH
+    to_half = scaled(column(inner.rotation, 0), are_vehicles * inner.size[0] / 4)
+    return holds(region, center) or holds(region, plus(center, to_half)) or holds(region, minus(center, to_half))
+
+
+@kernel
+def _shown(tracks: TrackRecords) -> np.ndarray:
+    rows = np.empty(len(tracks), np.int64)
+    count = 0
+    for row, track in enumerate(tracks):
+        is_believed = belief(track) >= (_FIRST_BELIEF if track.id == NO_TRACK else _KEPT_BELIEF)
+        if is_believed and track.unseen <= min(_SHOWN_HIDDEN, _SHOWN_PER_SIGHTING * (track.sightings - 1)):
+            rows[count] = row
+            count += 1
+    return rows[:count]
+
+
+@kernel
+def _describe(
+    results: ResultRecords,
+    probabilities: Floats2D,
+    background_id: int,
+    tracks: TrackRecords,
+    class_sums: Floats2D,
+    over_ground: bool,
+) -> np.ndarray:
+    """Fill in blank results with classes, boxes and the errors to expect. Gives the (rows, 3) velocities to publish."""
+    velocities = np.empty((len(tracks), 3))
+    for row, track in enumerate(tracks):
+        result = results[row]
+        road_user = 1 / (1 + math.exp(-belief(track))) if background_id >= 0 else 1.0
+        total = class_sums[row].sum()
+        for class_id in range(class_sums.shape[1]):
+            share = class_sums[row, class_id] / total
+            probabilities[row, class_id] = 1 - road_user if class_id == background_id else road_user * share
+        result.class_id = track.class_id
+        result.score = probabilities[row, track.class_id]
+
+        store(result.center, vector(track.center))
+        store(result.size, vector(track.size))
+        variance = (1 - CORRELATION) * track.position_variance + CORRELATION * track.sighting_variance
+        result.center_sigma = math.sqrt(variance)
+        _describe_orientation(result, track)
+
+        moving = 1 - math.exp(-((speed_sigmas(track) / _STILL_SIGMAS) ** 4)) if over_ground else 1.0
+        store(velocities[row], scaled(vector(track.velocity), moving))
+    return velocities
+
+
+@subroutine
+def _describe_orientation(result: Record, track: Record) -> None:
+    """Sightings that disagree with the heading add to its variance."""
+    store_axes(result.rotation, axes_of(track.rotation))
+    forward = column(track.rotation, 0)
+    precision = track.axis_sum[0, 0] + track.axis_sum[1, 1] + track.axis_sum[2, 2]
+    scatter = max(1 - dot(forward, turned(axes_of(track.axis_sum), forward)) / precision, 0.0)
+    result.heading_sigma = min(math.sqrt(redundancy(track.axis_weight) / precision + CORRELATION * scatter), math.pi)
+    result.flip_probability = 0.5 - 0.5 * math.tanh(track.front_sum / redundancy(track.front_weight) / 2)
+    result.up_probability = 1
+    result.tilt_sigma = track.tilt_sigma
+    if result.heading_sigma <= TRUSTED_SIGMA:
+        result.trust = min(FULL_TRUST if result.flip_probability < _TRUSTED_FLIP else AXIS_TRUST, track.best_trust)

@@ -6,11 +6,29 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sct_ros.compiled import Floats, Floats2D, kernel
 from sct_ros.geometry.rotations import unit
-from sct_ros.results import Results, Trust
+from sct_ros.geometry.vectors import (
+    ZERO,
+    Axes,
+    Vector,
+    column,
+    dot,
+    minus,
+    plus,
+    plus_outer,
+    principal_axes,
+    scaled,
+    scaled_axes,
+    store,
+    vector,
+)
+from sct_ros.results import NO_TRUST, ResultRecords, Results, is_road_user
 
+Z_UP = np.array([0.0, 0.0, 1.0])  # where nothing tells which way is up
 AGREEMENT = np.cos(np.radians(20))  # two directions are the same answer if their dot product passes this
 
+_MOST_VOTES = 500
 _UNTRUSTED_VOTE = 0.3  # the weight of an orientation that is not trusted, beside one that is
 _MIN_MARGIN = 1.5  # votes by which a direction must lead its best rival
 _MIN_MARGIN_IF_FLAT = 0.4  # the same where the scene's shape leaves only the sign open
@@ -30,18 +48,6 @@ class UpEstimate(NamedTuple):
     confidence: float  # in votes: one is worth a road user whose orientation is trusted
 
 
-class Votes(NamedTuple):
-    directions: np.ndarray  # (votes, 3), of unit length
-    weights: np.ndarray  # (votes,), up to 1 for each road user
-
-    @classmethod
-    def of(cls, results: Results) -> Votes:
-        """Each road user votes for its own up."""
-        weights = results.is_road_user * results.score * results.up_probability
-        weights = weights * np.where(results.trust == Trust.NONE, _UNTRUSTED_VOTE, 1)
-        return cls(results.rotation[weights > 0, :, 2], weights[weights > 0])
-
-
 def flat_axis(centroids: np.ndarray) -> np.ndarray | None:
     """The normal, of either sign, of the plane in which the (clusters, 3) centroids lie; None if they lie in none.
 
@@ -49,26 +55,40 @@ def flat_axis(centroids: np.ndarray) -> np.ndarray | None:
     """
     if len(centroids) < _FLAT_CLUSTERS:
         return None
-    weights = np.full(len(centroids), 1 / len(centroids))
-    for _ in range(3):  # each round gives less weight to what is far off the plane, such as the crowns of trees
-        centred = centroids - weights @ centroids
-        variances, axes = np.linalg.eigh((centred.T * weights) @ centred)
-        weights = 1 / (0.5 + (centred @ axes[:, 0]) ** 2)
-        weights /= weights.sum()
+    variances, axes = _robust_axes(centroids)
     is_flat = variances[1] > _FLAT_WIDTH**2 and variances[0] < _FLAT_RATIO**2 * variances[1]
-    return axes[:, 0] if is_flat else None
+    return np.array(axes[0]) if is_flat else None
 
 
-def elect(votes: Votes, axis: np.ndarray | None) -> UpEstimate | None:
-    """The mean of the largest group of votes that agree, or None if it does not clearly lead.
+@kernel
+def _robust_axes(centroids: Floats2D) -> tuple[Vector, Axes]:
+    """`principal_axes`. Each round gives less weight to what is far off the plane, such as the crowns of trees."""
+    middle = vector(centroids[0])
+    variances, axes = ZERO, (ZERO, ZERO, ZERO)
+    for _ in range(3):
+        total = 0.0
+        mean = ZERO
+        moments = (ZERO, ZERO, ZERO)
+        for centroid in centroids:
+            offset = minus(vector(centroid), middle)
+            weight = 1 / (0.5 + dot(offset, axes[0]) ** 2)
+            total += weight
+            mean = plus(mean, scaled(offset, weight))
+            moments = plus_outer(moments, offset, weight)
+        mean = scaled(mean, 1 / total)
+        middle = plus(middle, mean)
+        variances, axes = principal_axes(plus_outer(scaled_axes(moments, 1 / total), mean, -1.0))
+    return variances, axes
+
+
+def elect(results: Results, axis: np.ndarray | None) -> UpEstimate | None:
+    """Each road user votes for its own up. The mean of the largest group that agrees wins, if it clearly leads.
 
     `axis` is the scene's `flat_axis`. It keeps a few overturned vehicles from outvoting the street.
     """
-    if not len(votes.weights):
+    directions, weights = _votes(results.records, results.background_id, np.zeros(3) if axis is None else axis)
+    if not len(weights):
         return None
-    directions, weights = votes
-    if axis is not None:
-        weights = weights * np.where(np.abs(directions @ axis) > AGREEMENT, 1, _OFF_AXIS_VOTE)
     agreeing = directions @ directions.T > AGREEMENT  # (votes, votes)
     support = agreeing @ weights
     winners = agreeing[support.argmax()]
@@ -77,6 +97,26 @@ def elect(votes: Votes, axis: np.ndarray | None) -> UpEstimate | None:
     if margin < (_MIN_MARGIN if axis is None else _MIN_MARGIN_IF_FLAT):
         return None
     return UpEstimate(unit((weights * winners) @ directions), float(margin))
+
+
+@kernel
+def _votes(results: ResultRecords, background_id: int, axis: Floats) -> tuple[np.ndarray, np.ndarray]:
+    """(votes, 3) unit vectors, and their weights of up to 1. `axis` is zero if the scene has none."""
+    directions = np.empty((min(len(results), _MOST_VOTES), 3))
+    weights = np.empty(len(directions))
+    count = 0
+    for result in results:
+        if not is_road_user(result.class_id, background_id) or result.up_probability == 0 or count == _MOST_VOTES:
+            continue
+        own_up = column(result.rotation, 2)
+        store(directions[count], own_up)
+        weights[count] = result.score * result.up_probability
+        if result.trust == NO_TRUST:
+            weights[count] *= _UNTRUSTED_VOTE
+        if dot(vector(axis), vector(axis)) > 0 and abs(dot(own_up, vector(axis))) <= AGREEMENT:
+            weights[count] *= _OFF_AXIS_VOTE
+        count += 1
+    return directions[:count], weights[:count]
 
 
 class UpFilter:

@@ -5,14 +5,12 @@ azimuth, and each triangle is tested against the cells that it covers. Moving ob
 """
 
 import math
-from collections.abc import Callable
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
-from sct_ros.errors import needs
+from sct_ros.compiled import Floats, Floats2D, Floats3D, Integers, kernel
 
 _CELL = math.radians(0.5)
 _ROWS = 361  # of elevation, from straight down to straight up
@@ -44,35 +42,23 @@ def cast(
     hit_triangle = np.full(len(rays), -1)
     hit_distance = np.full(len(rays), float(max_range))
     chances = rng.random(4099)  # a prime count, so that the kernel's reuse of them leaves no pattern
-    _compiled()(
-        triangles - origin, np.ascontiguousarray(clear), chances, rays[order], cell_starts, hit_triangle, hit_distance
-    )
+    _intersect(triangles - origin, clear, chances, rays[order], cell_starts, hit_triangle, hit_distance)
     unsorted = np.empty_like(order)
     unsorted[order] = np.arange(len(order))
     return Hits(hit_triangle[unsorted], hit_distance[unsorted])
 
 
-@cache
-def _compiled() -> Callable[..., None]:
-    """Compiled once in each process, in about a second. A disk cache would need a writable folder."""
-    with needs("simulate"):
-        import numba
-    return numba.njit(_intersect, error_model="numpy")
-
-
+@kernel
 def _intersect(
-    triangles: np.ndarray,
-    clear: np.ndarray,
-    chances: np.ndarray,
-    rays: np.ndarray,
-    cell_starts: np.ndarray,
-    hit_triangle: np.ndarray,
-    hit_distance: np.ndarray,
+    triangles: Floats3D,
+    clear: Floats,
+    chances: Floats,
+    rays: Floats2D,
+    cell_starts: Integers,
+    hit_triangle: Integers,
+    hit_distance: Floats,
 ) -> None:
-    """Fill in the nearest hit of each ray. The origin is at zero, and the rays are sorted by cell.
-
-    It is written in scalars, which Numba compiles and runs several times faster than small arrays.
-    """
+    """Fill in the nearest hit of each ray. The origin is at zero, and the rays are sorted by cell."""
     draws = 0
     for index in range(len(triangles)):
         ax, ay, az = triangles[index, 0, 0], triangles[index, 0, 1], triangles[index, 0, 2]

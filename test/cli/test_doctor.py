@@ -15,16 +15,16 @@ from sct_ros.runtime.onnx_backend import import_onnxruntime
 def test_it_outlives_a_library_that_aborts_and_finds_one_that_does_not_import(tmp_path, monkeypatch, capfd):
     (tmp_path / "onnxruntime.py").write_text("import os; os.write(1, b'index out of range'); os.abort()")
     (tmp_path / "scipy.py").write_text("raise ImportError('numpy.core.multiarray failed to import')")
-    (tmp_path / "numba.py").write_text("import llvmlite_of_another_name")
+    (tmp_path / "jinja2.py").write_text("import markupsafe_of_another_name")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
-    chosen = ("numpy and scipy", "model lidar", "bags", "simulation")
+    chosen = ("numpy and scipy", "model lidar", "bags", "reports")
     monkeypatch.setattr(probes, "PROBES", {name: probes.PROBES[name] for name in chosen})
     assert main(["doctor"]) == 1
     lines = capfd.readouterr().out.splitlines()[-4:]
     assert re.match(r"broken +numpy and scipy +ImportError: numpy.core.multiarray failed", lines[0])
     assert re.match(r"broken +model lidar +it ended the process \(Aborted\): index out of range", lines[1])
     assert re.match(r"ok +bags", lines[2])
-    assert re.match(r"missing +simulation +llvmlite_of_another_name is not installed. Run: pip install", lines[3])
+    assert re.match(r"missing +reports +markupsafe_of_another_name is not installed. Run: pip install", lines[3])
 
 
 @pytest.mark.parametrize(

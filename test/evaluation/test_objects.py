@@ -1,7 +1,6 @@
 """Object figures, and the report's pictures of a scene."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -29,8 +28,7 @@ def scored(scans, visible=(10, 20, 50)):
     scorer = ObjectScorer(tally, STANDARD, reach=40)
     scan = Scan(np.repeat([[x, 0.0, 0] for x in visible], 10, axis=0))
     for boxes, objects in scans:
-        results = replace(
-            Results.blank(STANDARD, len(objects)),
+        results = Results.blank(STANDARD, len(objects)).with_columns(
             center=np.reshape([(x, 0.0, 0) for x, _, _ in objects], (-1, 3)),
             class_id=np.array([STANDARD.index(label) for _, label, _ in objects], np.uint8),
         )

@@ -26,7 +26,7 @@ def test_the_papers_anchors_follow_equations_11_to_17():
     frame = unit(np.array([far, normal, np.cross(far, normal)])).T
     found = canonicalize(Clusters.pack([points]), "extremes")
     np.testing.assert_allclose(found.frame[0], frame, atol=1e-12)
-    np.testing.assert_allclose(found.local.xyz.T, centred @ frame, atol=1e-5)
+    np.testing.assert_allclose(found.local(np.array([0])).xyz.T, centred @ frame, atol=1e-5)
 
 
 @ANCHORS
@@ -65,7 +65,7 @@ def test_a_closest_point_on_the_barycentre_leaves_the_frame_to_the_next():
 
 @given(count=st.integers(1, 30_000), size=st.sampled_from([8, 32, 96]))
 def test_a_sample_wastes_no_slot_and_holds_both_extremes(count, size):
-    ranks = pick(np.array([count]), size)[0]
+    ranks = pick(np.arange(count), np.array([0]), np.array([count]), size)[0]
     assert len(set(ranks)) == min(count, size)
     assert (ranks.min(), ranks.max()) == (0, count - 1)
 

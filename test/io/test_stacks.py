@@ -156,7 +156,7 @@ def test_autoware_is_never_given_a_relative_velocity(scans, frames):
 
 def test_a_hidden_road_user_is_tracked_but_not_detected(frames):
     tracks = frames[-1].tracks
-    hidden = replace(frames[-1], tracks=replace(tracks, cluster_rows=[np.empty(0, int)] * len(tracks)))
+    hidden = replace(frames[-1], tracks=replace(tracks, links=tracks.links[:0]))
     assert not autoware.boxes(published("autoware/objects", hidden))
     assert len(autoware.boxes(published("autoware/tracks", hidden))) == len(tracks) > 0
 
@@ -164,7 +164,7 @@ def test_a_hidden_road_user_is_tracked_but_not_detected(frames):
 def test_a_car_on_its_side_gets_a_level_box_round_it(frames):
     tracks = frames[-1].tracks
     roll = np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]])
-    rolled = replace(tracks, results=replace(tracks.results, rotation=tracks.results.rotation @ roll))
+    rolled = replace(tracks, results=tracks.results.with_columns(rotation=tracks.results.rotation @ roll))
     found = autoware.boxes(published("autoware/tracks", replace(frames[-1], tracks=rolled)))
     sizes = [autoware.vector(item.shape.dimensions) for item in found]
     np.testing.assert_allclose(sizes, tracks.results.size[:, [0, 2, 1]], atol=0.3)

@@ -111,7 +111,7 @@ def test_doctor(jetson, online):
     printed = jetson.sct("doctor", online=online)
     assert f"aarch64, {online} of 12 cores online" in printed
     assert "broken" not in printed
-    for part in ("model lidar", "raw scans", "reports", "point files", "simulation"):
+    for part in ("model lidar", "raw scans", "reports", "point files", "compiled loops"):
         assert re.search(rf"^ok +{part} ", printed, re.MULTILINE), printed
 
 

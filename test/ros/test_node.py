@@ -243,3 +243,11 @@ def test_a_published_backbone_behind_rtn_gives_the_node_orientations_and_parts(s
     for detection, result in zip(answer["objects"].detections, Recognizer.load(path)(clusters), strict=True):
         turn = detection.bbox.center.orientation
         np.testing.assert_allclose(matrices([turn.x, turn.y, turn.z, turn.w]), result.rotation, atol=1e-4)
+
+
+def test_with_nothing_compiled_yet_it_answers_says_why_it_is_slow_and_stops_cleanly(car, lidar, tmp_path):
+    with Live(environment={"NUMBA_CACHE_DIR": str(tmp_path)}) as node:
+        (detection,) = node.ask(clouds.scan([car[::4]]))["objects"].detections
+        assert detection.results[0].hypothesis.class_id == lidar([car[::4]])[0].label
+        node.status("compiling for this machine")
+    assert node.process.returncode == 0

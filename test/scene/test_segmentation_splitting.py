@@ -7,6 +7,7 @@ from beside import KINDS, matched, read_drive, read_pedestrians, set_beside
 from sct_ros import Recognizer, Scene
 from sct_ros.geometry.boxes import Box
 from sct_ros.geometry.clusters import Clusters
+from sct_ros.scene.candidates import Candidates
 from sct_ros.scene.proposals import propose
 from sct_ros.scene.segmentation import Segmenter
 from sct_ros.scene.splitting import split
@@ -83,11 +84,13 @@ def test_a_split_keeps_every_point_of_its_cluster_once():
     returns, _ = person_beside("wall")
     recognizer = Recognizer.load("lidar-upright", "onnxruntime")
     clusters = Clusters.pack([returns.points[:5], returns.points[returns.instances != GROUND]])
-    cut = split(clusters, recognizer.recognize(clusters), UP, lambda pieces: recognizer.recognize(pieces.clusters))
-    assert cut.results.label.tolist() == ["pedestrian", "background"]
-    assert cut.pieces.parent.tolist() == [1, 1]
-    assert sorted(cut.pieces.index) == list(range(5, clusters.xyz.shape[1]))
-    np.testing.assert_array_equal(cut.pieces.clusters.xyz, clusters.xyz[:, cut.pieces.index])
+    whole = Candidates(clusters, recognizer.recognize(clusters), overturned=np.zeros(2, bool))
+    proposals = propose(clusters, UP)
+    cut = split(whole, proposals, recognizer.recognize(proposals.pieces.clusters), False, recognizer.recognize)
+    assert cut.results.label.tolist() == ["unknown", "pedestrian", "background"]
+    assert cut.source.tolist() == [0, 1, 1]
+    assert sorted(cut.point_source) == list(range(clusters.xyz.shape[1]))
+    np.testing.assert_array_equal(cut.clusters.xyz, clusters.xyz[:, cut.point_source])
 
 
 def test_real_pedestrians_are_found_beside_real_structures(data, scene):

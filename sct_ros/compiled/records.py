@@ -9,7 +9,7 @@ import numpy as np
 Selection = slice | np.ndarray  # a slice, indices or a mask
 
 
-class _Record(np.void):
+class _Record(np.void):  # type: ignore[misc]  # as np.record does
     """Fields as attributes, for a kernel that runs as Python. `np.record` is slower, and hides a field named `size`."""
 
     def __getattr__(self, name: str) -> Any:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import cKDTree
 
-from sct_ros.geometry.coordinates import sample_index
+from sct_ros.geometry.coordinates import sample_index, span_and_reach
 
 OBJECT_SPAN = 8.0  # metres; what spans less is never taken for the ground, or for unassigned points
 ROOM_SPAN = 4.0  # metres; what spans less is never taken for a scan
@@ -22,7 +22,7 @@ _TOUCH = 0.4  # metres: the side of a cell in which two groups touch
 
 def span(xyz: np.ndarray) -> float:
     """The longest side of the bounds."""
-    return float((xyz.max(1).astype(float) - xyz.min(1)).max()) if xyz.size else 0.0
+    return span_and_reach(xyz, np.arange(xyz.shape[1]))[0] if xyz.size else 0.0
 
 
 def count_pieces(xyz: np.ndarray, gap: float = _CELL) -> int:

@@ -46,7 +46,7 @@ def check_scan(xyz: np.ndarray) -> None:
     if xyz.shape[1] < MIN_POINTS:
         return
     index = sample_index(xyz.shape[1], 256)
-    span, farthest = _span_and_reach(xyz, index)
+    span, farthest = span_and_reach(xyz, index)
     if farthest >= FLOAT32_REACH:
         _check_precision(xyz[:, index].astype(np.float64))
     if span > MAX_SPAN:
@@ -59,9 +59,10 @@ def check_scan(xyz: np.ndarray) -> None:
 
 def check_thickness(xyz: np.ndarray) -> None:
     """Raise `CloudError` for a cloud that is thicker than any one object or street is in metres."""
-    sample = xyz[:, sample_index(xyz.shape[1], 256)].astype(np.float64)
-    if xyz.shape[1] < MIN_POINTS or np.ptp(sample, axis=1).max() <= PLAIN_SPAN:
+    index = sample_index(xyz.shape[1], 256)
+    if xyz.shape[1] < MIN_POINTS or span_and_reach(xyz, index)[0] <= PLAIN_SPAN:
         return
+    sample = xyz[:, index].astype(np.float64)
     thinnest_axis = np.linalg.eigh(np.cov(sample))[1][:, 0]
     low, high = np.percentile(thinnest_axis @ sample, (25, 75))
     if high - low > MAX_THICKNESS:
@@ -79,7 +80,7 @@ def check_clusters(clusters: Clusters) -> None:
     if valid_points(sample) is not None:
         check_clusters(_only_valid(clusters))
         return
-    spans, reaches = zip(*(_span_and_reach(clusters.xyz, own) for own in index), strict=True)
+    spans, reaches = zip(*(span_and_reach(clusters.xyz, own) for own in index), strict=True)
     if max(reaches) >= FLOAT32_REACH:
         _check_precision(sample)
     if sum(span > PLAIN_SPAN / 2 for span in spans) <= len(rows) / 2:  # so few points span less than all
@@ -96,7 +97,7 @@ def check_clusters(clusters: Clusters) -> None:
 
 
 @kernel
-def _span_and_reach(xyz: Coordinates, index: Integers) -> tuple[float, float]:
+def span_and_reach(xyz: Coordinates, index: Integers) -> tuple[float, float]:
     """Of some valid points: the longest side of their bounds, and their largest coordinate."""
     low = ABOVE_ALL
     high = BELOW_ALL

@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sct_ros.compiled import Floats, Floats2D, kernel
+from sct_ros.compiled import Floats, Floats2D, Floats3D, kernel, subroutine
 from sct_ros.errors import CloudError
-from sct_ros.geometry.vectors import IDENTITY, axes_from, axes_with_up, store_axes, vector
+from sct_ros.geometry.vectors import IDENTITY, Axes, axes_from, axes_of, axes_with_up, store_axes, vector
 
 Turning = Literal["none", "z", "any"]  # the papers' SO(0) or NR, SO(1), and SO(3) or AR
 
@@ -78,15 +78,32 @@ def random_turns(rng: np.random.Generator, count: int, turning: Turning) -> np.n
     return about_z(rng.uniform(0, 2 * np.pi, count) if turning == "z" else np.zeros(count))
 
 
-def quaternions(rotations: np.ndarray) -> np.ndarray:
+@kernel
+def quaternions(rotations: Floats3D) -> np.ndarray:
     """Rows of x, y, z, w. SciPy's would first orthogonalise each matrix, which costs more than the messages do."""
-    trace = np.einsum("nii->n", rotations)
-    products = np.empty((len(rotations), 4, 4))  # 4 q q^T, of which every row is a multiple of q
-    products[:, :3, :3] = rotations + rotations.transpose(0, 2, 1) + (1 - trace)[:, None, None] * np.eye(3)
-    products[:, 3, :3] = products[:, :3, 3] = rotations[:, [2, 0, 1], [1, 2, 0]] - rotations[:, [1, 2, 0], [2, 0, 1]]
-    products[:, 3, 3] = 1 + trace
-    steadiest = np.einsum("nii->ni", products).argmax(1)
-    return unit(products[np.arange(len(rotations)), steadiest])
+    found = np.empty((len(rotations), 4))
+    for row, matrix in enumerate(rotations):
+        found[row, 0], found[row, 1], found[row, 2], found[row, 3] = quaternion(axes_of(matrix))
+    return found
+
+
+@subroutine
+def quaternion(axes: Axes) -> tuple[float, float, float, float]:
+    """Every row of 4 q q^T is a multiple of q. The one with the largest diagonal entry is the steadiest."""
+    x, y, z = axes
+    products = (
+        (1 + x[0] - y[1] - z[2], x[1] + y[0], x[2] + z[0], y[2] - z[1]),
+        (x[1] + y[0], 1 - x[0] + y[1] - z[2], y[2] + z[1], z[0] - x[2]),
+        (x[2] + z[0], y[2] + z[1], 1 - x[0] - y[1] + z[2], x[1] - y[0]),
+        (y[2] - z[1], z[0] - x[2], x[1] - y[0], 1 + x[0] + y[1] + z[2]),
+    )
+    steadiest = 0
+    for index in range(1, 4):
+        if products[index][index] > products[steadiest][steadiest]:
+            steadiest = index
+    a, b, c, d = products[steadiest]
+    length = math.sqrt(a * a + b * b + c * c + d * d)
+    return a / length, b / length, c / length, d / length
 
 
 def matrices(quaternions_xyzw: ArrayLike) -> np.ndarray:

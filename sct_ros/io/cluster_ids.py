@@ -18,7 +18,7 @@ from sct_ros.geometry.compactness import (
     span,
     stands_on_a_floor,
 )
-from sct_ros.geometry.coordinates import PLAIN_SPAN, sample_index
+from sct_ros.geometry.coordinates import PLAIN_SPAN, sample_index, span_and_reach
 from sct_ros.scan import MAX_CLUSTERS, Grouping
 
 # Names that mean nothing but cluster ids, and then those that often do. The first that fits wins.
@@ -37,7 +37,7 @@ def find_ids(
 
     A field of one value counts only if it has a usual name, the points are one object, and no other field cuts them.
     """
-    cloud_span = span(xyz[:, sample_index(xyz.shape[1], 512)])
+    cloud_span, _ = span_and_reach(xyz, sample_index(xyz.shape[1], 512))
     constant = None
     for name, values in _candidates(fields, cloud_span):
         plain = name in PLAIN_ID_FIELDS

@@ -75,7 +75,7 @@ class MarkerWriter:
             del self._shown[next(iter(self._shown))]
 
     def _of_clusters(self, frame: Frame) -> Iterator[_Marker]:
-        rows = np.flatnonzero(frame.results.is_road_user)
+        (rows,) = frame.results.is_road_user.nonzero()
         if not len(rows):
             return
         results = frame.results.take(rows)

@@ -4,7 +4,7 @@ To add an output, write a function from a `Frame` to a message's bytes and list 
 """
 
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,13 +16,18 @@ from sct_ros.io.covariance import covariances
 from sct_ros.io.locator import DEFAULT_FIXED_FRAME
 from sct_ros.io.markers import MarkerWriter
 from sct_ros.io.obstacles import footprints_message, obstacles_message
-from sct_ros.results import UNKNOWN_ID, Results, Trust
+from sct_ros.labels import UNKNOWN
+from sct_ros.results import AXIS_TRUST, UNKNOWN_ID, Results
 from sct_ros.settings import PipelineSettings
 from sct_ros.tracks import Frame
 
 # The class ids of a raw scan's points that are no obstacle.
 GROUND_ID = 254
 BODY_ID = 253
+
+# Among the numbers of a hypothesis.
+_SCORE = 0
+_ORIENTATION = slice(4, 8)
 
 
 class Output(NamedTuple):
@@ -117,18 +122,29 @@ def _class_of_each_point(frame: Frame) -> np.ndarray:
     return class_id
 
 
+@cache
+def _packed_labels(labels: tuple[str, ...]) -> np.ndarray:
+    """The bytes of each class's name, and last those of unknown."""
+    return np.array([wire.text(label) for label in (*labels, UNKNOWN)], object)
+
+
 def _detections(frame: Frame, results: Results, ids: Iterable[str]) -> bytes:
     """A Detection3DArray. Where front and back are in doubt, a second hypothesis is turned by 180° about its up."""
     orientation = quaternions(results.rotation)
-    turned = orientation[:, [1, 0, 3, 2]] * (1, -1, 1, -1)
-    covariance = covariances(results)
-    turned_score = results.score * results.flip_probability
+    hypotheses = np.concatenate([results.score[:, None], results.center, orientation, covariances(results)], axis=1)
+    turned_hypotheses = [b""] * len(results)
+    (in_doubt,) = (results.trust == AXIS_TRUST).nonzero()
+    if len(in_doubt):
+        turned = hypotheses[in_doubt]
+        turned[:, _SCORE] *= results.flip_probability[in_doubt]
+        turned[:, _ORIENTATION] = turned[:, _ORIENTATION][:, [1, 0, 3, 2]] * (1, -1, 1, -1)
+        for row, packed in zip(in_doubt.tolist(), wire.doubles(turned), strict=True):
+            turned_hypotheses[row] = packed
     rows = zip(
-        map(wire.text, results.label.tolist()),
-        wire.doubles(np.column_stack([results.score, results.center, orientation, covariance])),
-        wire.doubles(np.column_stack([turned_score, results.center, turned, covariance])),
-        (results.trust == Trust.AXIS).tolist(),
-        wire.doubles(np.column_stack([results.center, orientation, results.size])),
+        _packed_labels(results.labels).take(results.class_id, mode="clip").tolist(),
+        wire.doubles(hypotheses),
+        turned_hypotheses,
+        wire.doubles(np.concatenate([results.center, orientation, results.size], axis=1)),
         map(wire.text, ids),
         strict=True,
     )
@@ -137,8 +153,8 @@ def _detections(frame: Frame, results: Results, ids: Iterable[str]) -> bytes:
     with_one_hypothesis = header + wire.integers(1)
     with_two_hypotheses = header + wire.integers(2)
     message = wire.Message(header + wire.integers(len(results)))
-    for label, hypothesis, turned_hypothesis, in_doubt, box, name in rows:
-        if in_doubt:
+    for label, hypothesis, turned_hypothesis, box, name in rows:
+        if turned_hypothesis:
             message.add(with_two_hypotheses + label, hypothesis)
             message.add(label, turned_hypothesis + box + name)
         else:

@@ -128,8 +128,9 @@ def text(value: str) -> bytes:
 
 def doubles(table: np.ndarray) -> list[bytes]:
     """One piece for each row."""
-    rows: list[bytes] = np.ascontiguousarray(table, "<f8").view(f"V{8 * table.shape[1]}")[:, 0].tolist()
-    return rows
+    packed = table.astype("<f8", copy=False).tobytes()
+    step = 8 * table.shape[1]
+    return [packed[start : start + step] for start in range(0, len(packed), step)]
 
 
 def packed_header(header: Any) -> bytes:

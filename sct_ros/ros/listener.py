@@ -1,8 +1,7 @@
 """Hearing reliable and best-effort publishers alike."""
 
 from collections import deque
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from rclpy.node import Node
@@ -19,6 +18,8 @@ except ImportError:  # Humble
     from rclpy.qos_event import SubscriptionEventCallbacks
 
 DEPTH = 2 * MOST_MESSAGES  # DDS overwrites without a word, so it holds more than the backlog, which counts its losses
+
+_FOLLOWING_BYTES = 200_000  # that are taken in one callback, so that transforms and timers are not kept waiting
 
 
 class Listener:
@@ -61,14 +62,20 @@ class Listener:
 
     def _subscribe(self, reliable: bool) -> Subscription:
         policy = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
-        return self._node.create_subscription(
+
+        def receive(raw: bytes) -> None:
+            for message in _with_followers(raw, subscription):
+                self._receive(reliable, message)
+
+        subscription = self._node.create_subscription(
             message_class(self._source.message_type),
             self._source.topic,
-            partial(self._receive, reliable),
+            receive,
             QoSProfile(depth=DEPTH, reliability=policy),
             event_callbacks=SubscriptionEventCallbacks(incompatible_qos=self._add_second, use_default_callbacks=False),
             raw=True,
         )
+        return subscription
 
     def _receive(self, reliable: bool, raw: bytes) -> None:
         if self._second:
@@ -79,3 +86,16 @@ class Listener:
                 return
             self._unpaired[reliable].append(fingerprint)
         self._heard(raw)
+
+
+def _with_followers(raw: bytes, subscription: Subscription) -> Iterator[bytes]:
+    """A message, and those that follow it at once. The executor would take longer to find each than to judge it."""
+    yield raw
+    taken = len(raw)
+    while taken < _FOLLOWING_BYTES:
+        with subscription.handle:
+            message_and_info = subscription.handle.take_message(subscription.msg_type, True)
+        if message_and_info is None:
+            return
+        yield message_and_info[0]
+        taken += len(message_and_info[0])

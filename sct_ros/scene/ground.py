@@ -13,7 +13,6 @@ from sct_ros.scene.planes import (
     REACH,
     Plane,
     Sample,
-    heights_above,
     random_planes,
     refined,
     shares,
@@ -48,19 +47,20 @@ def ground_plane(sample: Sample) -> Plane | None:
     if count < MIN_SUPPORT:
         return None
     normals, anchors = random_planes(sample)
-    heights = heights_above(sample, normals, anchors)
-    on_plane = np.abs(heights) < BAND
-    behind = np.minimum(_count_in_rows(heights > CLEAR), _count_in_rows(heights < -CLEAR))
-    support = _count_in_rows(on_plane) / (1 + 10 * behind / count)
+    on, under, over = shares(sample.xyz, np.full(count, 1 / count), normals, anchors)
+    support = on / (1 + 10 * np.minimum(under, over))
     rivals: list[Plane | None] = []
     while len(rivals) < _RIVALS and support.any():
         best = support.argmax()
-        rivals.append(refined(sample, Plane(normals[best], anchors[best])))
-        (parallel,) = (np.abs(normals @ normals[best]) > _LEVEL).nonzero()
-        shared = _count_in_rows(on_plane[parallel] & on_plane[best])
-        support[parallel[shared > 0.1 * on_plane[best].sum()]] = 0
+        plane = Plane(normals[best], anchors[best])
+        rivals.append(refined(sample, plane))
+        # A parallel plane that shares its points is the same surface.
+        own = sample.xyz.compress(np.abs(plane.normal @ sample.xyz - plane.normal @ plane.point) < BAND, axis=1)
+        (parallel,) = (np.abs(normals @ plane.normal) > _LEVEL).nonzero()
+        shared = shares(own, np.full(own.shape[1], 1 / own.shape[1]), normals[parallel], anchors[parallel]).on
+        support[parallel[shared > 0.1]] = 0
         support[best] = 0
-    sides = [side for plane in rivals if plane for side in _both_sides(sample, plane)]
+    sides = [side for rival in rivals if rival for side in _both_sides(sample, rival)]
     return max(sides, key=lambda side: side[0])[1] if sides else None
 
 
@@ -78,7 +78,7 @@ def ground_plane_near(sample: Sample, up: np.ndarray, depth: float | None = None
     levels = np.sort(up @ sample.xyz)[(count * _LOW_DOWN).astype(int)]
     normals = np.concatenate([normals[rows] * np.sign(cosine[rows, None]), up[None].repeat(len(levels), axis=0)])
     anchors = np.concatenate([anchors[rows], levels[:, None] * up])
-    area, below = shares(sample, normals, anchors)
+    area, below, _ = shares(sample.xyz, sample.weights, normals, anchors)
     origin_heights = ((-sample.middle - anchors) * normals).sum(axis=1)
     # Much may lie under a bridge or a quay. A plane that may be above the sensor is then more likely a ceiling.
     under_sensor = (origin_heights > -CLEAR) & (math.hypot(*sample.middle) < REACH)
@@ -88,11 +88,6 @@ def ground_plane_near(sample: Sample, up: np.ndarray, depth: float | None = None
         support = area * expected if expected.any() else support
     best = (support * (normals @ up) ** 20).argmax()  # a tilt of 15° halves the support
     return refined(sample, Plane(normals[best], anchors[best]))
-
-
-def _count_in_rows(mask: np.ndarray) -> np.ndarray:
-    """As `mask.sum(axis=1)`, which is several times slower for widening each to 64 bits."""
-    return mask.view(np.uint8).sum(axis=1, dtype=np.uint16)
 
 
 def _both_sides(sample: Sample, plane: Plane) -> list[tuple[float, Plane]]:

@@ -43,7 +43,8 @@ class Grouper:
         if scan.ids is not None:
             return Grouped(Grouping.by_id(scan.points, scan.ids, self._ignored_ids, trusted=scan.trusted_ids))
         if not is_raw(scan):
-            return Grouped(Grouping.by_id(scan.points, np.zeros(len(scan.points), np.int32), trusted=True))
+            zeros = np.zeros(len(scan.points), np.int32)  # all is one cluster, unless there is nothing
+            return Grouped(Grouping.by_row(scan.points, zeros, ids=zeros[:1], point_ids=zeros))
         segmentation = self._segmenter(scan.points, up)
         ids = np.arange(segmentation.ids.max() + 1, dtype=np.int32)
         grouping = Grouping.by_row(scan.points, segmentation.ids, ids, point_ids=segmentation.ids)

@@ -133,35 +133,37 @@ def _nearest_offset(xyz: np.ndarray, place: Vector, fractions: np.ndarray, start
     return nearest
 
 
-def heights_above(sample: Sample, normals: np.ndarray, anchors: np.ndarray) -> np.ndarray:
-    """(planes, points) metres above each plane."""
-    return normals.astype(np.float32) @ sample.xyz - (normals * anchors).sum(axis=1, keepdims=True, dtype=np.float32)
+class Shares(NamedTuple):
+    """(planes,) each: of the weight of some points."""
+
+    on: np.ndarray
+    under: np.ndarray  # plainly so
+    over: np.ndarray
 
 
-def shares(sample: Sample, normals: np.ndarray, anchors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(planes,) each: the weighted share of the sample that lies on each plane, and plainly under it."""
-    return _shares(sample.xyz, sample.weights, normals, anchors)
+def shares(xyz: np.ndarray, weights: np.ndarray, normals: np.ndarray, anchors: np.ndarray) -> Shares:
+    """How (3, m) points lie to each plane. Their `weights` sum to 1."""
+    return Shares(*_shares(xyz, weights, normals, anchors))
 
 
 @kernel
-def _shares(xyz: Singles2D, weights: Singles, normals: Floats2D, anchors: Floats2D) -> tuple[np.ndarray, np.ndarray]:
+def _shares(xyz: Singles2D, weights: Singles, normals: Floats2D, anchors: Floats2D) -> np.ndarray:
     whole = 1 << 30  # the weights are summed as integers, which a CPU can do many at a time
     parts = np.empty(len(weights), np.int32)
     for index, weight in enumerate(weights):
         parts[index] = weight * whole
-    on = np.empty(len(normals))
-    under = np.empty(len(normals))
+    found = np.empty((3, len(normals)))
     for plane, normal in enumerate(normals):
         x, y, z = np.float32(normal[0]), np.float32(normal[1]), np.float32(normal[2])
         level = np.float32(dot(vector(normal), vector(anchors[plane])))
-        on_plane = under_plane = 0
+        on = under = over = 0
         for index in range(len(parts)):
             height = x * xyz[0, index] + y * xyz[1, index] + z * xyz[2, index] - level
-            on_plane += parts[index] * (abs(height) < np.float32(BAND))
-            under_plane += parts[index] * (height < np.float32(-CLEAR))
-        on[plane] = on_plane / whole
-        under[plane] = under_plane / whole
-    return on, under
+            on += parts[index] * (abs(height) < np.float32(BAND))
+            under += parts[index] * (height < np.float32(-CLEAR))
+            over += parts[index] * (height > np.float32(CLEAR))
+        found[0, plane], found[1, plane], found[2, plane] = on / whole, under / whole, over / whole
+    return found
 
 
 def refined(sample: Sample, plane: Plane) -> Plane | None:

@@ -35,7 +35,7 @@ check-arm: setup
 	$(BIN)/python -m pytest test/platforms/check_arm.py
 
 check-arm-quick: setup
-	$(BIN)/python -m pytest test/platforms/check_arm.py -k "not demo and not all_cores"
+	$(BIN)/python -m pytest test/platforms/check_arm.py -k "(doctor and 8_cores) or alone or aborts"
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(if $(ROS_DISTRO),--system-site-packages) .venv || { rm -rf .venv; exit 1; }

@@ -53,8 +53,8 @@ class Clusters:
                     f"cluster {index} has shape {points.shape} and type {points.dtype}; "
                     "give a list of (n, 3) arrays of x, y, z in metres"
                 )
-        xyz = np.concatenate(arrays) if arrays else np.empty((0, 3))
-        return cls(xyz.T.astype(np.float64, order="C"), np.array([len(points) for points in arrays], np.intp))
+        xyz = _transposed(np.concatenate(arrays) if arrays else np.empty((0, 3)))
+        return cls(xyz, np.array([len(points) for points in arrays], np.intp))
 
     @classmethod
     def join(cls, many: Sequence[Clusters]) -> Clusters:
@@ -167,6 +167,16 @@ def gathered(xyz: Coordinates, index: Indices) -> np.ndarray:
         for place in range(len(index)):
             target[place] = source[index[place]]
     return copy
+
+
+@kernel
+def _transposed(points: Coordinates) -> np.ndarray:
+    """From (n, 3) to (3, n) float64."""
+    xyz = np.empty((3, len(points)))
+    flat = points.reshape(points.size)
+    for index in range(len(points)):
+        xyz[0, index], xyz[1, index], xyz[2, index] = flat[3 * index], flat[3 * index + 1], flat[3 * index + 2]
+    return xyz
 
 
 @kernel

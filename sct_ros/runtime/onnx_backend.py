@@ -89,8 +89,9 @@ def _share_out(shapes: list[tuple[int, ...]], threads: int) -> list[list[_Piece]
             fitting = math.ceil((left - _RUN_POINTS) / size) if len(shares) < threads else rows
             count = min(rows - start, fitting)
             count = math.ceil(count / math.ceil(count / most_cpu_rows(size)))
+            is_new_run = not shares[-1] or start == 0
             shares[-1].append((batch, slice(start, start + count)))
-            left -= count * size + _RUN_POINTS * (start == 0 or left == room)
+            left -= count * size + _RUN_POINTS * is_new_run
             start += count
     return shares
 

@@ -51,8 +51,9 @@ class Jetson:
         python.write_text(f'#!/bin/sh\nexec {qemu} -cpu neoverse-n1 -0 "$0" {binary} "$@"\n')  # Armv8.2, as the Orin is
         python.chmod(0o755)
 
-    def run(self, *command, online=8, path="", code=0):
+    def run(self, *command, online=8, path="", code=0, compiled=True):
         variables = {"QEMU_LD_PREFIX": str(self._root(online)), "PYTHONPATH": str(path), "PIP_COMPILE": "0"}
+        variables["NUMBA_DISABLE_JIT"] = str(int(not compiled))
         return run(*command, code=code, env=environment_for(self.system) | variables, cwd=self.folder)
 
     def sct(self, *arguments, **options):
@@ -108,21 +109,29 @@ def assert_same(ours, theirs):
 
 @POWER_MODES
 def test_doctor(jetson, online):
-    printed = jetson.sct("doctor", online=online)
+    printed = jetson.sct("doctor", online=online, compiled=online == CORES)  # compiling all takes minutes under qemu
     assert f"aarch64, {online} of 12 cores online" in printed
     assert "broken" not in printed
     for part in ("model lidar", "raw scans", "reports", "point files", "compiled loops"):
         assert re.search(rf"^ok +{part} ", printed, re.MULTILINE), printed
 
 
+def predicted(printed):
+    return [(found["label"], found["center"]) for found in map(json.loads, printed.splitlines())]
+
+
+def test_clusters_alone_agree_with_x86(jetson, clusters, tmp_path):
+    table = np.c_[clouds.flatten(clusters)]
+    np.savetxt(tmp_path / "scan.csv", table, "%.3f", ",", header="x,y,z,cluster_id", comments="")
+    arguments = ["predict", tmp_path / "scan.csv", "--no-scene", "--json"]
+    assert_same(predicted(jetson.sct(*arguments)), predicted(on_this_machine(*arguments)))
+
+
 @POWER_MODES
 def test_predict_agrees_with_x86(jetson, online, raw_scan, tmp_path):
-    def objects(printed):
-        return [(found["label"], found["center"]) for found in map(json.loads, printed.splitlines())]
-
     np.save(tmp_path / "scan.npy", raw_scan)
     arguments = ["predict", tmp_path / "scan.npy", "--segment", "--json"]
-    assert_same(objects(jetson.sct(*arguments, online=online)), objects(on_this_machine(*arguments)))
+    assert_same(predicted(jetson.sct(*arguments, online=online)), predicted(on_this_machine(*arguments)))
 
 
 @POWER_MODES

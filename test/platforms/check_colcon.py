@@ -56,7 +56,7 @@ def test_the_documented_steps_give_working_commands(home, environment, option, c
     printed = run("bash", "-ec", SHELL_FUNCTIONS + commands, env=environment, cwd=home)
     assert "Python 3.10" in printed
     assert "scipy 1.8.0" in printed
-    for part in ("numpy and scipy", "model lidar", "raw scans", "the node"):
+    for part in ("numpy and scipy", "compiled loops", "model lidar", "raw scans", "the node"):
         assert re.search(rf"^ok +{part} ", printed, re.MULTILINE), printed
     share = home / "ros2_ws" / "install" / "sct_ros" / "share" / "sct_ros"
     assert (share / "launch" / "classify.launch.py").is_symlink() == bool(option)

@@ -47,4 +47,5 @@ $(BIN)/python:
 .venv/.setup: setup.py requirements.txt requirements-dev.txt test/requirements-messages.txt test/messages.py | $(BIN)/python
 	$(PIP) $(CONSTRAINTS) --editable ".[all,train,dask$(ROS_EXTRA)$(NEW_NUMPY_EXTRAS)]" -r requirements-dev.txt $(if $(ROS_DISTRO),,-r test/requirements-messages.txt)
 	$(if $(ROS_DISTRO),,$(BIN)/python test/messages.py)
+	$(BIN)/python -c "from sct_ros.scene.pipeline import load_all_kernels; load_all_kernels()"
 	touch $@ .venv/.demo

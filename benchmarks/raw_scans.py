@@ -8,7 +8,6 @@ OBJECTS is an object set with pedestrians of the same sensor, as `sct dataset ki
 import argparse
 import json
 import sys
-import time
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +16,6 @@ import numpy as np
 from drives import ROAD_USERS, Drive, read_kitti, read_npz, score
 
 from sct_ros import Scene
-from sct_ros.scene.segmentation import Segmenter
 
 sys.path.append(str(Path(__file__).parents[1] / "test"))
 from beside import matched, read_pedestrians, set_beside  # the tests make the same cases
@@ -40,17 +38,6 @@ def f1_in_frame(scene: Scene, drive: Drive, offset: np.ndarray) -> float:
         users = [item for item in frame.objects if item.label in ROAD_USERS]
         outputs.append([replace(item, center=item.center - offset) for item in users])
     return score(drive, outputs, poses=False)["f1"]
-
-
-def segmenting_ms(drive: Drive) -> float:
-    """The median CPU time."""
-    segmenter = Segmenter()
-    seconds = []
-    for scan in drive.scans:
-        start = time.process_time()
-        segmenter(scan)
-        seconds.append(time.process_time() - start)
-    return round(1000 * float(np.median(seconds)), 1)
 
 
 def found_beside(scene: Scene, drive: Drive, pedestrians: Path) -> dict[str, str]:
@@ -83,7 +70,7 @@ def main() -> None:
             print(path.stem, json.dumps(found_beside(scene, drive, arguments.pedestrians)), flush=True)
         else:
             f1 = {name: f1_in_frame(scene, drive, np.array(offset, float)) for name, offset in FRAMES.items()}
-            print(path.stem, json.dumps({"f1": f1, "segmenting_ms": segmenting_ms(drive)}), flush=True)
+            print(path.stem, json.dumps({"f1": f1}), flush=True)
 
 
 if __name__ == "__main__":

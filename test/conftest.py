@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from sct_ros import Recognizer, Scene
+from sct_ros import Recognizer
 from sct_ros.datasets.simulated import simulated_set
+from sct_ros.scene.pipeline import load_all_kernels
 from sct_ros.simulation.lidar import Scanner, roof_sensor
 from sct_ros.simulation.objects import segmented_street
 from sct_ros.simulation.street import Street
@@ -29,7 +30,7 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def compiled():
     """So that no test's process has to compile, and none says so."""
-    Scene.load()
+    load_all_kernels()
 
 
 @pytest.fixture(autouse=True)

@@ -63,13 +63,10 @@ def _model(name: str) -> str:
 
 
 def _compiled_loops() -> str:
-    """The first time, this compiles them, and the node then finds them on disk."""
     from sct_ros.compiled.kernels import KERNELS, compiling
-    from sct_ros.compiled.loading import load_kernels
+    from sct_ros.scene.pipeline import load_all_kernels
 
-    import_module("sct_ros.scene.pipeline")
-    import_module("sct_ros.io.outputs")
-    load_kernels()
+    load_all_kernels()
     return f"{len(KERNELS)} were {'compiled for this machine' if compiling.is_set() else 'found ready'}"
 
 

@@ -124,7 +124,7 @@ def _numba() -> Any:
         def on_start(self, started: Any) -> None:
             if not compiling.is_set() and started.data["dispatcher"].py_func.__module__.startswith("sct_ros."):
                 compiling.set()
-                logging.getLogger("sct_ros").warning("sct_ros is compiling for this machine, which it does only once.")
+                logging.getLogger("sct_ros").warning("sct_ros is compiling for this machine: once, for a minute or so.")
 
         def on_end(self, ended: Any) -> None:
             pass

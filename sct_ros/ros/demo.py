@@ -15,7 +15,7 @@ from sct_ros.io import wire
 from sct_ros.io.cloud import decode_cloud
 from sct_ros.io.outputs import outputs
 from sct_ros.ros.context import message_class, ros_context
-from sct_ros.scene.pipeline import Pipeline
+from sct_ros.scene.pipeline import Pipeline, load_all_kernels
 from sct_ros.settings import PipelineSettings
 
 # The outputs that need no vision_msgs, which the ROS wheels lack.
@@ -28,6 +28,7 @@ Ask = Callable[[bytes], dict[str, bytes]]  # from a serialised scan to the messa
 @contextmanager
 def connect(model: str) -> Iterator[Ask]:
     """The real node; or, where there is no rclpy, the node's own pipeline in this process."""
+    load_all_kernels()
     if importlib.util.find_spec("rclpy"):
         with _node_process(model) as process, ros_context([]):
             yield _Client(process).ask

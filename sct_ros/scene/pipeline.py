@@ -11,8 +11,9 @@ from itertools import groupby
 
 import numpy as np
 
+from sct_ros.compiled.loading import load_kernels
 from sct_ros.errors import CloudError
-from sct_ros.io import wire
+from sct_ros.io import outputs, wire  # noqa: F401  # for its kernels
 from sct_ros.io.cloud import Cloud, decode_cloud, encode_cloud
 from sct_ros.io.intake import Intake
 from sct_ros.io.scan import read_scan
@@ -23,6 +24,11 @@ from sct_ros.settings import PipelineSettings
 from sct_ros.tracks import Frame
 
 _WARM_UP_CLUSTERS = 60
+
+
+def load_all_kernels() -> None:
+    """Those of the whole path. The first time, this compiles them, and a node then finds them on disk."""
+    load_kernels()
 
 
 class Pipeline:

@@ -1,6 +1,6 @@
 """The figures of docs/raw-scans.md: python benchmarks/raw_scans.py DRIVE... [--pedestrians OBJECTS]
 
-A DRIVE is what benchmarks/drives.py takes. For each, this prints the F1 in other frames and the time to segment a scan.
+A DRIVE is what benchmarks/drives.py takes. For each, this prints the F1 in other frames.
 OBJECTS is an object set with pedestrians of the same sensor, as `sct dataset kitti` cuts it. With it, they are set
 0.1 to 0.4 m from the drive's walls, poles and cars, and from each other, and how many are found is printed instead.
 """

@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from sct_ros.compiled import Floats, Floats2D, Integers, Singles, kernel, subroutine
+from sct_ros.errors import CloudError
 from sct_ros.geometry.cat import Canonical, CatFrames
 from sct_ros.geometry.clusters import Clusters
 from sct_ros.geometry.vectors import Vector, along, axes_of, column, dot, minus, scaled, squared_gap, store, vector
@@ -34,6 +35,8 @@ class Viewpoint:
         self.sensor = sensor
         self.ground = None  # by rising x
         if ground is not None and len(ground):
+            if np.shape(ground)[1:] != (3,):
+                raise CloudError(f"ground must be an (n, 3) array of points; its shape is {np.shape(ground)}")
             self.ground = ground.take(ground[:, 0].argsort(), axis=0)
 
     @classmethod

@@ -58,7 +58,7 @@ class Examiner:
 
         for memory in (self._poses, self._classes, self._pieces):
             memory.advance(step)
-        proposing = self._worker.submit(lambda: worth_judging(propose(clusters, up, height)))
+        proposing = self._worker.submit(_proposals, clusters, up, height)
         viewpoint = None if height is None else Viewpoint.from_heights(clusters, height, up, survey.grouped.sensor)
         judge = partial(self._models.judge_level, up=up, viewpoint=viewpoint)
         any_pose = self._in_any_pose(clusters, up)
@@ -68,7 +68,8 @@ class Examiner:
         else:  # the one model has done both jobs
             recalled = Recalled(clusters, levelled(any_pose, clusters, up), novel=np.empty(0, np.intp))
 
-        proposals = proposing.result()
+        # The worker may not have started, and in a forked process it never will.
+        proposals = _proposals(clusters, up, height) if proposing.cancel() else proposing.result()
         level, verdicts = self._judged_together(recalled, proposals, judge)
         whole = _unless_overturned(clusters, level, any_pose, up)
         judge_likely = partial(judge, likely=True)
@@ -108,6 +109,10 @@ class Examiner:
         self._classes.learn(clusters, of_clusters, lifetimes.of_classes(of_clusters, novel[0].counts))
         self._pieces.learn(pieces, of_pieces, lifetimes.of_pieces(of_pieces, proposals.person_sized[pieces.novel]))
         return clusters.completed(of_clusters), pieces.completed(of_pieces)
+
+
+def _proposals(clusters: Clusters, up: np.ndarray, height: np.ndarray | None) -> Proposals:
+    return worth_judging(propose(clusters, up, height))
 
 
 def _judged(memory: Memory, judge: Judge, clusters: Clusters) -> Results:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sct_ros.compiled import Floats, Floats2D, Singles, Singles2D, kernel, subroutine
+from sct_ros.errors import CloudError
 from sct_ros.geometry.cells import numbered
 from sct_ros.geometry.vectors import (
     ZERO,
@@ -66,6 +67,8 @@ def random_fractions(count: int) -> np.ndarray:
 
 def thin(points: np.ndarray) -> Sample:
     """A seeded sample of the (n, 3) points."""
+    if points.shape[1:] != (3,):
+        raise CloudError(f"points must be an (n, 3) array of x, y, z in metres; its shape is {points.shape}")
     xyz = points.T
     if len(points) > _SAMPLE:
         xyz = xyz[:, (random_fractions(_SAMPLE) * len(points)).astype(np.intp)]

@@ -20,14 +20,16 @@ PARTS = "parts"
 Name = Annotated[str, Meta(pattern=r"^\w[\w.-]*$")]  # it becomes part of file names
 Positive = Annotated[int, Meta(gt=0)]
 SampleSize = Annotated[int, Meta(ge=8, le=2048)]
+Width = Annotated[int, Meta(ge=8, multiple_of=4)]
 Canonicalizer = Literal["none", "tnet", "dr", "cat", "cat-fa-paper", "cat-fa", "rtn"]
-Backbone = Literal["light", "patches", "pointnet", "pointnet2", "dgcnn", "spidercnn"]  # see `networks.backbones`
+# See `networks.backbones`.
+Backbone = Literal["light", "patches", "views", "pointnet", "pointnet2", "dgcnn", "spidercnn"]
 
 UP = np.array([0.0, 0.0, 1.0])
 PUBLISHED_WIDTH = 64  # the `width` at which the papers' networks have their published sizes
 
 # By backbone: how many points at the start of a sample it wants to be a farthest point sample.
-_CENTRES = {"pointnet2": 512, "patches": 128}
+_CENTRES = {"pointnet2": 512, "patches": 128, "views": 128}
 
 
 class Rtn(Settings, frozen=True):
@@ -35,6 +37,7 @@ class Rtn(Settings, frozen=True):
 
     interval: Annotated[int, Meta(ge=10, le=90)] = 30  # degrees between the cells of the grid
     branches: Literal["both", "global", "local"] = "both"
+    width: Width | None = None  # in place of the architecture's
 
     def __post_init__(self) -> None:
         if 180 % self.interval:
@@ -52,9 +55,10 @@ class Architecture(Settings, frozen=True):
     anchors: Anchors | None = None  # CAT's; the default is the paper's for `cat` and `cat-fa-paper`, else `moments`
     rtn: Rtn = Rtn()
     backbone: Backbone = "light"
+    partner: Backbone | None = None  # a second backbone, already trained, whose class logits are averaged in
     unit_sphere: bool = False  # whether the networks are kept from knowing a cluster's size
     sizes: Annotated[tuple[SampleSize, ...], Meta(min_length=1)] = (32, 96)  # points in a sample, rising
-    width: Annotated[int, Meta(ge=8, multiple_of=4)] = PUBLISHED_WIDTH  # the scale of the layers
+    width: Width = PUBLISHED_WIDTH  # the scale of the layers
     screen: bool = True  # whether a small first network rejects plain background
 
     def __post_init__(self) -> None:
@@ -66,6 +70,8 @@ class Architecture(Settings, frozen=True):
             raise ValueError("sizes must rise")
         if self.viewpoint and not (self.upright and self.backbone == "light" and self.canonicalizer == "cat-fa"):
             raise ValueError("viewpoint needs upright: true, the canonicalizer cat-fa and the backbone light")
+        if self.partner and (self.partner == self.backbone or self.canonicalizer not in ("none", "dr", "cat")):
+            raise ValueError("a partner must differ from the backbone, and needs the canonicalizer none, dr or cat")
         if self.screen and BACKGROUND not in self.labels:
             raise ValueError(f"the screen settles {BACKGROUND!r}: add that label, or set screen to false")
         if self.parts and set(self.parts) != set(self.labels) - {BACKGROUND}:
@@ -92,7 +98,8 @@ class Architecture(Settings, frozen=True):
     @property
     def centres(self) -> int:
         """How many points at the start of each sample are a farthest point sample."""
-        return min(_CENTRES.get(self.backbone, 0), self.sizes[0] // 2)
+        wanted = max(_CENTRES.get(name or "", 0) for name in (self.backbone, self.partner))
+        return min(wanted, self.sizes[0] // 2)
 
     def scaled(self, *published: int) -> list[int]:
         """The widths that layers of these published widths have in this model."""

@@ -1,6 +1,7 @@
 # sct dataset shapes modelnet40 DOWNLOAD --out DIR; sct train modelnet40 --data DIR
 name: modelnet40
 licence: "Academic research only: trained on ModelNet40"
+start_from: modelnet40
 architecture:
   labels: [
     airplane, bathtub, bed, bench, bookshelf, bottle, bowl, car, chair, cone, cup, curtain, desk, door,
@@ -10,18 +11,19 @@ architecture:
   ]
   canonicalizer: cat
   anchors: moments
-  backbone: patches
+  backbone: views
+  partner: patches
   unit_sphere: true
   sizes: [1024]
   screen: false
 train:
-  - {path: modelnet40_train.npz, balance: 0.3, augment: 0.25}
+  - {path: modelnet40_train.npz, balance: 0.3, augment: 0.5}
 validate: [modelnet40_val.npz]
-augmentation: {strip_ground: 0, thin_beams: 0, cut: 0, drop: 0.6, stray: 0, tilt: 0, scale: 0.17}
+augmentation: {strip_ground: 0, thin_beams: 0, cut: 0, drop: 0.8, stray: 0, tilt: 0, scale: 0.17}
 schedule:
-  steps: 30000
+  steps: 12000
   batch: 64
-  learning_rate: 0.003
+  learning_rate: 0.004
   weight_decay: 0.1
   label_smoothing: 0.1
-  validate_every: 15000
+  validate_every: 3000

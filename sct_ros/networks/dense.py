@@ -11,9 +11,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sct_ros.bundle.manifest import Architecture
+from sct_ros.networks import cpu_kernels
 from sct_ros.networks.layers import Encoding, Heads, pool
-from sct_ros.networks.neighbours import group, nearest
-from sct_ros.networks.precision import MixedPrecision, allow_fp16
+from sct_ros.networks.neighbours import group, neighbour_graph
+from sct_ros.networks.precision import MixedPrecision, allow_fp16, full_precision
 
 LEAKY = 0.2  # the slope of DGCNN's leaky ReLU
 
@@ -83,10 +84,12 @@ class EdgeConv(nn.Module):
 
     def forward(self, points: Tensor) -> Tensor:
         """From (batch, points, inputs) to (batch, points, the last width)."""
-        index = nearest(points, points, self.neighbours).indices
+        index = neighbour_graph(points, self.neighbours)
         weight, bias = (self.first.linear.weight, None) if self.training else self.first.folded()
         neighbour_term = functional.linear(points, weight[:, : self.inputs])
         own_term = functional.linear(points, weight[:, self.inputs :] - weight[:, : self.inputs], bias)
+        if self.training and points.is_cpu and not self.rest and type(self.first.norm) is nn.BatchNorm1d:
+            return self._train_without_edges(neighbour_term, own_term, index)
         if self.training or len(self.rest):
             edges = group(neighbour_term, index) + own_term[:, :, None]
             activated = self.first.normalise_and_activate(edges) if self.training else self.first.activate(edges)
@@ -94,6 +97,30 @@ class EdgeConv(nn.Module):
         # One neighbour at a time stays in the cache.
         by_rank = (group(neighbour_term, index[:, :, rank]) for rank in range(self.neighbours))
         return self.first.activate(functools.reduce(torch.maximum, by_rank) + own_term)
+
+    def _train_without_edges(self, neighbour_term: Tensor, own_term: Tensor, index: Tensor) -> Tensor:
+        """The same as batch normalisation of every edge and then the maximum, from sums over the neighbours."""
+        norm = self.first.norm
+        assert norm.running_mean is not None
+        assert norm.running_var is not None
+        assert norm.momentum is not None
+        index = index.flatten(0, 1)
+        edge_count = index.numel()
+        sign = torch.where(norm.weight < 0, -1.0, 1.0)  # a negative weight makes the least edge the greatest
+        neighbour = neighbour_term.flatten(0, 1) * sign
+        own = own_term.flatten(0, 1) * sign
+        maxima, sums = cpu_kernels.max_and_sum(neighbour, index)
+        with full_precision(own):
+            uses = index.flatten().bincount(minlength=len(index)).float()  # how often each point is a neighbour
+            mean = uses @ neighbour / edge_count + own.mean(0)
+            squares = uses @ (neighbour * neighbour) + (own * sums.add(own, alpha=self.neighbours / 2)).sum(0) * 2
+        variance = (squares / edge_count - mean * mean).clamp_min(0)
+        with torch.no_grad():
+            norm.running_mean.lerp_(mean * sign, norm.momentum)
+            norm.running_var.lerp_(variance * edge_count / (edge_count - 1), norm.momentum)
+        scale = norm.weight * sign * (variance + norm.eps).rsqrt()
+        normalised = torch.addcmul(norm.bias - mean * scale, maxima + own, scale)
+        return self.first.activate(normalised.to(own_term.dtype)).view_as(own_term)
 
 
 class EdgeFeatures(NamedTuple):

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import torch
+from msgspec.structs import replace
 from torch import Tensor, nn
 
 from sct_ros.bundle.manifest import MAIN, PARTS, SCREEN, Architecture, Canonicalizer
@@ -67,6 +68,10 @@ class Main(nn.Module):
         self.pose_decoder = PoseDecoder(architecture.upright, self.aligner.CORRECTED)
         dimensions = Dimensions(self.aligner.channels, self.aligner.context_channels, len(self.pose_decoder.turns))
         self.backbone = BACKBONES[architecture.backbone](architecture, dimensions)
+        self.partner = None
+        if architecture.partner:
+            alone = replace(architecture, backbone=architecture.partner, partner=None, parts={})
+            self.partner = BACKBONES[architecture.partner](alone, dimensions).requires_grad_(False)
 
     def predict(self, points: Tensor, features: Tensor) -> Prediction:
         """`points` are (batch, points, 3) in CAT's frame, and `features` are (batch, FEATURES)."""
@@ -77,7 +82,10 @@ class Main(nn.Module):
         encoded = self.backbone(aligned)
         pose = self.pose_decoder(encoded.outputs, frame) if self.oriented else None
         parts = self.backbone.segment(aligned, encoded, pose) if self.has_parts else {}
-        return Prediction(alignment.outputs, encoded.outputs, pose, parts)
+        outputs = encoded.outputs
+        if self.partner is not None and not self.training:  # networks that learn apart make unlike mistakes
+            outputs = outputs | {"logits": (outputs["logits"] + self.partner(aligned).outputs["logits"]) / 2}
+        return Prediction(alignment.outputs, outputs, pose, parts)
 
     def forward(self, points: Tensor, features: Tensor) -> dict[str, Tensor]:
         """The outputs of the main graph, in CAT's frame. A model that is not oriented lacks the second to the fourth.

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from sct_ros.networks import cpu_kernels
 from sct_ros.networks.precision import full_precision
 
 NEIGHBOURS = 20  # DGCNN's k
@@ -36,6 +37,15 @@ def nearest(queries: Tensor, points: Tensor, count: int) -> Neighbours:
     """The `count` nearest points to each query."""
     negated, index = negative_squared_distances(queries.detach(), points.detach()).topk(count, 2)
     return Neighbours(batch_index(index, points), -negated)
+
+
+def neighbour_graph(points: Tensor, count: int) -> Tensor:
+    """(batch, points, count) indices of each point's nearest, itself among them, in any order."""
+    if not (points.is_cpu and torch.is_grad_enabled()):
+        return nearest(points, points, count).indices
+    chunks = torch.split(points.detach(), 2)  # a whole training batch would leave the cache
+    index = [cpu_kernels.nearest_in_any_order(negative_squared_distances(chunk, chunk), count) for chunk in chunks]
+    return batch_index(torch.cat(index), points)
 
 
 def batch_index(index: Tensor, points: Tensor) -> Tensor:

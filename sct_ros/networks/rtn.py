@@ -3,6 +3,7 @@
 import math
 
 import torch
+from msgspec.structs import replace
 from torch import Tensor
 from torch.nn import functional
 
@@ -11,7 +12,7 @@ from sct_ros.networks.aligners import Aligner, Alignment, TruePose
 from sct_ros.networks.dense import LEAKY, EdgeStack, Mlp
 from sct_ros.networks.descriptors import Sample
 from sct_ros.networks.layers import Heads, pool
-from sct_ros.networks.neighbours import NEIGHBOURS, batch_index, group, nearest
+from sct_ros.networks.neighbours import NEIGHBOURS, batch_index, group, neighbour_graph
 from sct_ros.networks.precision import MixedPrecision
 from sct_ros.networks.rotations import about, one_hot_max
 
@@ -37,7 +38,7 @@ def curvature(points: Tensor, neighbours: int = 8) -> Tensor:
 
     It is in closed form, since ONNX has no `eigh`.
     """
-    offsets = group(points, nearest(points, points, neighbours).indices) - points[:, :, None]
+    offsets = group(points, neighbour_graph(points, neighbours)) - points[:, :, None]
     offsets = offsets - offsets.mean(2, keepdim=True)
     trace = offsets.square().sum((2, 3), keepdim=True)
     traceless = (offsets.transpose(2, 3) @ offsets) / (trace + 1e-12) - torch.eye(3, device=points.device) / 3
@@ -66,7 +67,7 @@ class Rtn(Aligner, MixedPrecision):
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__(architecture)
-        scaled = architecture.scaled
+        scaled = replace(architecture, width=architecture.rtn.width or architecture.width).scaled
         sample_size = architecture.sizes[0]
         self.register_buffer("cells", grid(architecture.rtn.interval, self.upright).flatten(1), persistent=False)
         self.has_local = architecture.rtn.branches != "global"

@@ -5,10 +5,10 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from torch import nn
+from torch import Tensor, nn
 
 from sct_ros.bundle.archive import Bundle
-from sct_ros.bundle.manifest import Architecture, Manifest, PoseCalibration
+from sct_ros.bundle.manifest import MAIN, Architecture, Manifest, PoseCalibration
 from sct_ros.datasets.objects import ObjectSet, has_box
 from sct_ros.errors import FileError
 from sct_ros.labels import BACKGROUND
@@ -17,7 +17,7 @@ from sct_ros.results import Trust
 from sct_ros.runtime.recognizer import Recognizer
 from sct_ros.runtime.torch_backend import TorchBackend
 
-_MUST_MATCH = ("canonicalizer", "backbone", "width", "unit_sphere")  # or the parent's weights would be of no use
+_MUST_MATCH = ("canonicalizer", "width", "unit_sphere")  # or the parent's weights would be of no use
 _PER_CLASS_WEIGHTS = (".heads.logits.", ".votes.")  # these have one row for each label
 _MAX_TILT = np.radians(15)  # of a parent's box that is stored as a level one
 
@@ -26,8 +26,9 @@ def inherit_architecture(given: dict[str, Any], parent: Architecture) -> dict[st
     """A recipe's `architecture` as plain data, with the parent's value for each key that it leaves out.
 
     Parts and the viewpoint are not inherited: only data with part labels, or in the sensor's frame, keeps them right.
+    Nor is a partner, which would not learn the new data.
     """
-    inherited = msgspec.to_builtins(parent) | {"parts": {}, "viewpoint": False}
+    inherited = msgspec.to_builtins(parent) | {"parts": {}, "viewpoint": False, "partner": None}
     labels = given.get("labels")
     if isinstance(labels, list) and BACKGROUND not in labels:
         inherited["screen"] = False
@@ -38,11 +39,16 @@ def inherit_weights(model: nn.ModuleDict, architecture: Architecture, parent: Bu
     """Copy every weight that fits into `model`. Classes keep theirs by name, wherever the new labels put them."""
     theirs = parent.manifest.architecture
     differing = [key for key in _MUST_MATCH if getattr(architecture, key) != getattr(theirs, key)]
+    sources = (theirs.backbone, theirs.partner)
+    if architecture.backbone not in sources and not architecture.partner:
+        differing.append("backbone")
+    if architecture.partner and (architecture.partner not in sources or architecture.labels != theirs.labels):
+        raise FileError(f"{parent.manifest.name} has no {architecture.partner} for these labels, to be the partner")
     if differing:
         needed = ", ".join(f"{key}: {str(getattr(theirs, key)).lower()}" for key in differing)
         raise FileError(f"to start from {parent.manifest.name}, the architecture needs {needed}")
     own = model.state_dict()
-    for name, tensor in load_weights(parent.weights).items():
+    for name, tensor in _in_their_new_roles(load_weights(parent.weights), theirs, architecture).items():
         if name not in own:
             continue
         if any(part in name for part in _PER_CLASS_WEIGHTS):
@@ -51,6 +57,19 @@ def inherit_weights(model: nn.ModuleDict, architecture: Architecture, parent: Bu
                     own[name][row] = tensor[theirs.labels.index(label)]
         elif own[name].shape == tensor.shape:
             own[name].copy_(tensor)
+
+
+def _in_their_new_roles(weights: dict[str, Tensor], theirs: Architecture, ours: Architecture) -> dict[str, Tensor]:
+    """The parent's weights by our names: its backbone may be our partner, or its partner our backbone."""
+    roles = {ours.backbone: "backbone", ours.partner: "partner"}
+    renamed = {}
+    for name, tensor in weights.items():
+        graph, role, rest = name.split(".", 2)
+        if graph != MAIN or role not in ("backbone", "partner"):
+            renamed[name] = tensor
+        elif new_role := roles.get(getattr(theirs, role)):
+            renamed[f"{graph}.{new_role}.{rest}"] = tensor
+    return renamed
 
 
 def kept_classes(architecture: Architecture, parent: Manifest | None) -> dict[str, PoseCalibration]:

@@ -2,7 +2,9 @@
 
 import hashlib
 import logging
+import math
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -13,7 +15,7 @@ from torch import Tensor
 
 from sct_ros.bundle.archive import SUFFIX, Bundle
 from sct_ros.bundle.manifest import Calibration
-from sct_ros.errors import FileError
+from sct_ros.errors import FileError, SctError
 from sct_ros.networks.model import build
 from sct_ros.runtime.recognizer import Recognizer
 from sct_ros.runtime.torch_backend import TorchBackend
@@ -38,7 +40,11 @@ _START_ANEW = "To train anew, give another --out, or delete that file."
 _log = logging.getLogger("sct_ros")
 
 
-def train(recipe: Recipe, data: Path, out: Path, stream: TextIO | None = None) -> Path:
+class OutOfTimeError(SctError):
+    """A run has stopped at its deadline, with a checkpoint from which it can go on."""
+
+
+def train(recipe: Recipe, data: Path, out: Path, stream: TextIO | None = None, deadline: float | None = None) -> Path:
     """Train a model, or resume from the checkpoint in `out`, and return the path of the bundle that is written there.
 
     Args:
@@ -46,9 +52,11 @@ def train(recipe: Recipe, data: Path, out: Path, stream: TextIO | None = None) -
         data: the folder in which the recipe's object sets lie.
         out: the run's folder. No other run can use it meanwhile.
         stream: for progress and validation figures; by default, standard output.
+        deadline: the `time.monotonic()` after which to stop. At least one step is taken.
 
     Raises:
         FileError: if the checkpoint in `out` comes from another recipe, other data or other `start_from` weights.
+        OutOfTimeError: at the deadline.
 
     Example:
         bundle = train(load_recipe("site.yaml"), Path("."), Path("runs/site"))
@@ -69,6 +77,9 @@ def train(recipe: Recipe, data: Path, out: Path, stream: TextIO | None = None) -
             progress.stepped(trainer.step, loss)
             if trainer.step % schedule.validate_every == 0 or trainer.step == schedule.steps:
                 progress.validated(trainer.step, processes.on_leader(run.validate))
+            if deadline and trainer.step < schedule.steps and processes.on_leader(lambda: time.monotonic() > deadline):
+                processes.on_leader(run.save)
+                raise OutOfTimeError(f"out of time at step {trainer.step} of {schedule.steps}. Run it again to go on.")
         processes.on_leader(lambda: run.write_bundle(path))
     return path
 
@@ -130,12 +141,19 @@ class Run:
         weights = trainer.averaged_weights()
         figures = score(self._recognizer(weights), self._validation)
         achieved = merit(figures, self._validation, self._recipe.architecture.labels)
-        if self._best is None or achieved >= self._best.merit:
+        # While the aligner trains alone, the classes are noise, so each result replaces the one before.
+        if self._best is None or self._best.step <= self._recipe.schedule.aligner_steps or achieved >= self._best.merit:
             self._best = Best(trainer.step, achieved, weights, self._calibrate(weights))
-        checkpoint = Checkpoint(self._recipe, self._inputs, trainer.step, trainer.states(), self._best)
+        self.save()
+        return figures
+
+    def save(self) -> None:
+        """Write the checkpoint. Before the first validation, its best weights are the present ones, of no merit."""
+        trainer = self.trainer
+        best = self._best or Best(trainer.step, -math.inf, trainer.averaged_weights(), Calibration())
+        checkpoint = Checkpoint(self._recipe, self._inputs, trainer.step, trainer.states(), best)
         with _writing(self._checkpoint):
             save_checkpoint(self._checkpoint, checkpoint)
-        return figures
 
     def write_bundle(self, path: Path) -> None:
         """Of the best weights. They are calibrated again, since the recipe's `tuning` may have changed."""

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from sct_ros.bundle.manifest import MAIN, PARTS, SCREEN
 from sct_ros.networks.aligners import TruePose
+from sct_ros.networks.descriptors import Sample
 from sct_ros.networks.model import Main, Prediction, Screen
 from sct_ros.networks.pose import Pose
 from sct_ros.training.augment import NO_PART
@@ -29,8 +30,7 @@ def total_loss(model: nn.ModuleDict, group: Group, schedule: Schedule) -> Tensor
     if pose is not None and main.pose_decoder.corrects:
         loss = 2 * loss + group.heading_weight * main.pose_decoder.loss(pose, group.rotation)
 
-    up_weight = _BACKGROUND_UP_WEIGHT + (1 - _BACKGROUND_UP_WEIGHT) * group.foreground
-    alignment = main.aligner.loss(prediction.aligner, TruePose(group.rotation, up_weight, group.heading_weight))
+    alignment = main.aligner.loss(prediction.aligner, _true_pose(group))
     alignment_weight = main.aligner.LOSS_WEIGHT if schedule.alignment_weight is None else schedule.alignment_weight
     loss = loss + alignment_weight * alignment  # SCT, equation 33
 
@@ -44,16 +44,28 @@ def total_loss(model: nn.ModuleDict, group: Group, schedule: Schedule) -> Tensor
     return loss.sum()
 
 
-def _class_loss(outputs: dict[str, Tensor], label: Tensor, smoothing: float) -> Tensor:
-    """Where a backbone's patches vote, each learns the class of the shape that it came from, as in CutMix.
+def aligner_loss(model: nn.ModuleDict, group: Group, schedule: Schedule) -> Tensor:
+    """The aligner's own loss, summed over the group's clusters. No other network runs."""
+    aligner = cast(Main, model[MAIN]).aligner
+    alignment = aligner(aligner.prepare(Sample(group.points, group.features)))
+    return aligner.loss(alignment.outputs, _true_pose(group)).sum()
 
-    `votes` are then (clusters, patches, labels) logits, and `swapped` marks the patches from the cluster before.
+
+def _true_pose(group: Group) -> TruePose:
+    up_weight = _BACKGROUND_UP_WEIGHT + (1 - _BACKGROUND_UP_WEIGHT) * group.foreground
+    return TruePose(group.rotation, up_weight, group.heading_weight)
+
+
+def _class_loss(outputs: dict[str, Tensor], label: Tensor, smoothing: float) -> Tensor:
+    """Where a backbone's patches or views vote, each learns the class of the shape that it came from, as in CutMix.
+
+    `votes` are then (clusters, patches, labels) logits, and `swapped` is each one's share from the cluster before.
     """
     entropy = partial(functional.cross_entropy, reduction="none", label_smoothing=smoothing)
     if "votes" not in outputs:
         return entropy(outputs["logits"], label)
     own = functional.one_hot(label, outputs["logits"].shape[1]).float()[:, None]
-    target = torch.where(outputs["swapped"], own.roll(1, 0), own)
+    target = own.lerp(own.roll(1, 0), outputs["swapped"].float())
     votes = entropy(outputs["votes"].flatten(0, 1), target.flatten(0, 1)).reshape(len(label), -1)
     return entropy(outputs["logits"], target.mean(1)) + votes.mean(1)
 

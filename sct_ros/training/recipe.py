@@ -53,6 +53,7 @@ class Schedule(Settings, frozen=True):
     seed: Annotated[int, Meta(ge=0)] = 0
     heading_weights: dict[str, Amount] = {}  # for classes whose labelled headings are loose
     alignment_weight: Amount | None = None  # of the aligner's loss; each has its own default
+    aligner_steps: Annotated[int, Meta(ge=0)] = 0  # the first of `steps`, which train the aligner alone; it then stays
     label_smoothing: Share = 0.01
     mixed_precision: bool = True  # bfloat16, where the hardware has it
 
@@ -88,6 +89,12 @@ class Recipe(Settings, frozen=True):
         return "z" if architecture.upright and wanted == "any" else wanted
 
     def __post_init__(self) -> None:
+        if self.architecture.partner and not self.start_from:
+            raise ValueError("a partner is not trained, so it needs start_from: a model that has that backbone")
+        if self.schedule.aligner_steps and not self.architecture.oriented:
+            raise ValueError("aligner_steps needs a canonicalizer that learns an orientation")
+        if self.schedule.aligner_steps > self.schedule.steps:
+            raise ValueError("aligner_steps are the first of steps, so they cannot be more")
         labels = self.architecture.labels
         for label in {*self.schedule.heading_weights, *self.tuning.prior} - set(labels):
             raise ValueError(f"{label!r} is not among the labels. {suggest(label, labels)}")

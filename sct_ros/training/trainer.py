@@ -1,19 +1,20 @@
 """A model with its optimisers, and one step of training."""
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from sct_ros.bundle.archive import Bundle
+from sct_ros.bundle.manifest import MAIN
 from sct_ros.errors import SctError
-from sct_ros.networks.model import build
+from sct_ros.networks.model import Main, build
 from sct_ros.networks.precision import MixedPrecision
 from sct_ros.training.batches import Batches
 from sct_ros.training.distributed import ProcessGroup
 from sct_ros.training.finetune import inherit_weights
-from sct_ros.training.loss import total_loss
+from sct_ros.training.loss import aligner_loss, total_loss
 from sct_ros.training.optimizers import has_bfloat16, make_optimizers
 from sct_ros.training.recipe import Recipe, Schedule
 
@@ -49,9 +50,12 @@ class Trainer:
         processes = self._processes
         torch.manual_seed((schedule.seed * schedule.steps + self.step) * processes.size + processes.rank)
         self.model.zero_grad()
+        if 0 < schedule.aligner_steps <= self.step:
+            cast(Main, self.model[MAIN]).aligner.requires_grad_(False).eval()
+        loss_of = aligner_loss if self.step < schedule.aligner_steps else total_loss
         mean_loss = 0.0
         for group in self._batches(self.step, processes.rank, processes.size):
-            loss = total_loss(self.model, group.to(processes.device), schedule) / schedule.batch
+            loss = loss_of(self.model, group.to(processes.device), schedule) / schedule.batch
             loss.backward()  # type: ignore[no-untyped-call]
             mean_loss += loss.item() * processes.size
         processes.sum_gradients(self.model)
@@ -82,7 +86,15 @@ class Trainer:
 
 
 def _learning_rate(schedule: Schedule, step: int) -> float:
-    """It rises for up to 100 steps, stays for the first 30% of the run, and falls in a line to 2%."""
-    warm_up = min(1, (step + 1) / min(100, schedule.steps / 10))
-    decay = min(1, 0.02 + 1.4 * (1 - step / schedule.steps))
+    """It rises for up to 100 steps, stays for the first 30% of the run, and falls in a line to 2%.
+
+    With `aligner_steps`, it does so in each of the two stages.
+    """
+    if step < schedule.aligner_steps:
+        steps = schedule.aligner_steps
+    else:
+        steps = schedule.steps - schedule.aligner_steps
+        step -= schedule.aligner_steps
+    warm_up = min(1, (step + 1) / min(100, steps / 10))
+    decay = min(1, 0.02 + 1.4 * (1 - step / steps))
     return schedule.learning_rate * warm_up * decay

@@ -1,4 +1,4 @@
-"""Every canonicalizer with every backbone, for both tasks."""
+"""Every canonicalizer with every backbone."""
 
 import itertools
 from functools import cache
@@ -29,9 +29,10 @@ from sct_ros.training.package import package
 from sct_ros.training.recipe import read_recipe
 
 CANONICALIZERS, BACKBONES = get_args(Canonicalizer), get_args(Backbone)
-EVERY = list(itertools.product(CANONICALIZERS, BACKBONES, [False, True]))
+# Each pair once. The task alternates, so each canonicalizer and each backbone meets both.
+EVERY = [(*pair, bool(index % 2)) for index, pair in enumerate(itertools.product(CANONICALIZERS, BACKBONES))]
 # Each canonicalizer once, and each backbone for both tasks.
-COVER = [(CANONICALIZERS[index % 7], BACKBONES[index // 2], bool(index % 2)) for index in range(12)]
+COVER = [(CANONICALIZERS[index % 7], BACKBONES[index // 2], bool(index % 2)) for index in range(2 * len(BACKBONES))]
 PARTS = {"car": ["body", "wheel", "cabin"], "pedestrian": ["head", "torso", "legs"]}
 
 

@@ -1,5 +1,7 @@
 """The published operators, each against a plain statement of it."""
 
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -12,7 +14,7 @@ from sct_ros.networks.aligners import Distances, TruePose
 from sct_ros.networks.dense import EdgeConv
 from sct_ros.networks.descriptors import Sample
 from sct_ros.networks.model import build
-from sct_ros.networks.neighbours import ball_query, group, nearest
+from sct_ros.networks.neighbours import ball_query, group, nearest, neighbour_graph
 from sct_ros.networks.rtn import curvature, grid, key_points
 
 
@@ -84,6 +86,35 @@ def test_the_factored_edge_convolution_equals_the_published_one(points, widths, 
         2
     )
     torch.testing.assert_close(layer(points), plain, atol=1e-4, rtol=0)
+
+
+def test_training_without_edges_gives_the_published_gradients_and_statistics(points):
+    layer = EdgeConv(3, [8], 5)
+    torch.nn.init.normal_(layer.first.norm.weight)
+    published = copy.deepcopy(layer.first)
+    points.requires_grad_()
+    theirs = group(points, nearest(points, points, 5).indices)
+    own = points[:, :, None].expand_as(theirs)
+    wanted = published(torch.cat([theirs - own, own], 3)).amax(2).square().sum()
+    torch.testing.assert_close(
+        torch.autograd.grad(layer(points).square().sum(), [points, *layer.parameters()]),
+        torch.autograd.grad(wanted, [points, *published.parameters()]),
+        atol=2e-3,
+        rtol=1e-3,
+    )
+    torch.testing.assert_close(layer.first.norm.running_mean, published.norm.running_mean)
+    torch.testing.assert_close(layer.first.norm.running_var, published.norm.running_var)
+
+
+@pytest.mark.parametrize("count", [1, 7, 60])
+@pytest.mark.parametrize("scale", [0, 1e-6, 1, 1e5])
+def test_the_neighbour_graph_has_the_nearest_at_any_scale_and_with_repeated_points(points, count, scale):
+    points[1, 20:] = points[1, :20].repeat(2, 1)
+    index = neighbour_graph(scale * points, count)
+    assert all(len(set(row)) == count for row in index.flatten(0, 1).tolist())
+    if scale:
+        found = (group(points, index) - points[:, :, None]).square().sum(3).sort(2).values
+        torch.testing.assert_close(found, nearest(points, points, count).squared_distance, atol=1e-4, rtol=0)
 
 
 def test_a_ball_query_keeps_the_nearest_within_reach(points):

@@ -5,11 +5,15 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 import pytest
+import torch
 
 from sct_ros import Recognizer, SctError, Trust
 from sct_ros.bundle.archive import Bundle
 from sct_ros.datasets.objects import ObjectSet
 from sct_ros.geometry.rotations import about_z, axis_angles
+from sct_ros.networks.export import from_bundle
+from sct_ros.networks.model import build
+from sct_ros.training.finetune import inherit_weights
 from sct_ros.training.loop import train
 from sct_ros.training.recipe import read_recipe
 
@@ -76,7 +80,22 @@ def test_the_architecture_is_inherited_but_for_what_the_recipe_gives():
     assert (own.upright, own.labels, own.sizes, own.screen) == (True, ("cone", "pallet"), (48,), False)
     assert not recipe("lidar-upright", upright=False).architecture.upright
     assert not recipe("lidar-parts", labels=LABELS).architecture.parts
-    assert recipe("modelnet40", labels=["cup"]).architecture.backbone == "patches"
+    shapes = recipe("modelnet40", labels=["cup"]).architecture
+    assert (shapes.backbone, shapes.partner) == ("views", None)
+
+
+def test_a_partner_is_taken_whole_and_can_be_fine_tuned_as_the_backbone():
+    parent = Bundle.load("modelnet40")
+    theirs = from_bundle(parent)["main"]
+    for given, role in (({"partner": "patches"}, "partner"), ({"backbone": "patches"}, "backbone")):
+        architecture = recipe("modelnet40", **given).architecture
+        model = build(architecture)
+        inherit_weights(model, architecture, parent)
+        torch.testing.assert_close(getattr(model["main"], role).state_dict(), theirs.partner.state_dict())
+    assert not any(weights.requires_grad for weights in theirs.partner.parameters())
+    other_labels = recipe("modelnet40", partner="patches", labels=["cup"]).architecture
+    with pytest.raises(SctError, match="has no patches for these labels"):
+        inherit_weights(build(other_labels), other_labels, parent)
 
 
 def test_an_architecture_that_the_weights_cannot_fit_is_refused(site, tmp_path):

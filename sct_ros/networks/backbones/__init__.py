@@ -19,10 +19,12 @@ from sct_ros.networks.backbones.patches import Patches
 from sct_ros.networks.backbones.pointnet import PointNet
 from sct_ros.networks.backbones.pointnet2 import PointNet2
 from sct_ros.networks.backbones.spidercnn import SpiderCnn
+from sct_ros.networks.backbones.views import Views
 
 BACKBONES: dict[str, Callable[[Architecture, Dimensions], Backbone]] = {
     "light": Light,
     "patches": Patches,
+    "views": Views,
     "pointnet": PointNet,
     "pointnet2": PointNet2,
     "dgcnn": Dgcnn,

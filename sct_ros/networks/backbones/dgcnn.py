@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from sct_ros.bundle.manifest import Architecture
+from sct_ros.bundle.manifest import PUBLISHED_WIDTH, Architecture
 from sct_ros.networks.backbones.base import Dimensions, Encoded, PointBackbone
 from sct_ros.networks.dense import LEAKY, EdgeStack, Mlp, append_global
 from sct_ros.networks.layers import pool
@@ -20,7 +20,8 @@ class Dgcnn(PointBackbone):
         wide, category, decoded = scaled(1024, 64, 128)
         stages = [scaled(*widths) for widths in (_PART_STAGES if architecture.parts else _CLASS_STAGES)]
         self.edges = EdgeStack(dimensions.channels, stages, wide, min(NEIGHBOURS, architecture.sizes[0]))
-        self.head = Mlp(2 * wide, scaled(512, 256), LEAKY, dropout=0.5)
+        dropout = 0.5 * min(1, architecture.width / PUBLISHED_WIDTH)  # a narrow head has no channels to spare
+        self.head = Mlp(2 * wide, scaled(512, 256), LEAKY, dropout)
         if architecture.parts:
             self.category = Mlp(len(architecture.labels), [category], LEAKY)
             self.wide = Mlp(self.edges.outputs + wide + category, scaled(256, 256), LEAKY, dropout=0.5)

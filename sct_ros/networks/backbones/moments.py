@@ -33,7 +33,7 @@ class PatchFeatures(NamedTuple):
     invariant: Tensor
 
 
-def moments(points: Tensor, centres: Tensor) -> Moments:
+def moments(points: Tensor, centres: Tensor, radii: tuple[float, ...] = RADII) -> Moments:
     """Of the (batch, points, 3) points round each of the (batch, centres, 3) centres. Weights fall smoothly to 0."""
     xyz = points.permute(2, 0, 1)
     products = outer(xyz, xyz)
@@ -44,14 +44,14 @@ def moments(points: Tensor, centres: Tensor) -> Moments:
     # left @ right is 1 - (distance / radius)², as (batch, radii * centres, points).
     right = torch.cat([ones, xyz, point_norms]).transpose(0, 1)
     left = torch.cat(
-        [torch.cat([r * r - centre_norms, 2 * centres, -torch.ones_like(centre_norms)], 2) / (r * r) for r in RADII], 1
+        [torch.cat([r * r - centre_norms, 2 * centres, -torch.ones_like(centre_norms)], 2) / (r * r) for r in radii], 1
     )
     if points.is_cpu and torch.is_grad_enabled():  # a whole training batch would leave the cache
         chunks = (torch.split(whole, 2) for whole in (powers, left, right))
         sums = torch.cat(list(map(_weighted_sums, *chunks)))
     else:
         sums = _weighted_sums(powers, left, right)
-    sums = sums.reshape(-1, 13, len(RADII), centres.shape[1]).transpose(0, 1)
+    sums = sums.reshape(-1, 13, len(radii), centres.shape[1]).transpose(0, 1)
     means = sums[1:] / sums[:1]
     return Moments(sums[:1] / points.shape[1], means[:3], means[3:] - outer(means[:3], means[:3]))
 

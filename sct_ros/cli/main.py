@@ -78,11 +78,12 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("--out", type=Path, metavar="DIR", help="for the checkpoint and the bundle (default runs/NAME)")
 
     sub = command("reproduce", "train and test a table of the SCT or RTN paper, beside its figures")
-    sub.add_argument("table", nargs="?", metavar="TABLE", help="leave it out for a list")
+    sub.add_argument("table", nargs="?", metavar="TABLE", help="or all; leave it out for a list")
     sub.add_argument("--data", type=Path, default=Path("data"), metavar="DIR", help="the downloads (default data/)")
     sub.add_argument("--budget", choices=("small", "paper"), default="small", help="for one core (default), or a GPU")
     sub.add_argument("--epochs", type=whole, default=0, metavar="N", help="in place of the budget's")
     sub.add_argument("--rows", nargs="+", metavar="ROW", help="only these")
+    sub.add_argument("--minutes", type=positive, metavar="N", help="stop then; the same command goes on")
     sub.add_argument("--out", type=Path, default=Path("runs"), metavar="DIR", help="for the models (default runs/)")
 
     sets = command("dataset", "make, split and describe object sets").add_subparsers(
@@ -127,7 +128,8 @@ def parser() -> argparse.ArgumentParser:
     columns(sub)
     output(sub, "the object set", "NPZ")
     sub = command("shapes", "write NAME_train.npz, NAME_val.npz and NAME_test.npz of a benchmark", sets)
-    sub.add_argument("name", type=str.lower, choices=("modelnet40", "scanobjectnn", "shapenetpart", "shapenet-cars"))
+    benchmarks = ("modelnet40", "modelnet40-aligned", "scanobjectnn", "shapenetpart", "shapenet-cars", "vehicles")
+    sub.add_argument("name", type=str.lower, choices=benchmarks)
     sub.add_argument("root", type=Path, metavar="DIR", help="the unpacked download, or the folder that holds it")
     output(sub, "the folder for the object sets", "DIR")
     sub = command(

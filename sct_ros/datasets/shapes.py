@@ -2,16 +2,20 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
+from sct_ros.datasets.headings import common_headings
 from sct_ros.datasets.objects import ObjectSet
 from sct_ros.errors import FileError, needs
+from sct_ros.geometry.rotations import about_z
 from sct_ros.io.files import read_points
 from sct_ros.storage import reading
 
@@ -25,6 +29,7 @@ PART_OWNERS = [category for category, count in PART_COUNTS.items() for _ in rang
 PART_NAMES = tuple(f"{category}_{number}" for number, category in enumerate(PART_OWNERS))  # the release's numbers
 
 _FROM_Y_UP = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]], np.float32)
+_NO_FILES = ""  # the layout of a benchmark that needs no download
 _SHAPENET = "shapenetcore_partanno_segmentation_benchmark_v0_normal"
 
 
@@ -150,6 +155,26 @@ def _cars(read: Reader) -> Reader:
     return resplit
 
 
+def _simulated_vehicles(folder: Path, count: int) -> Iterator[Shape]:
+    """Points from all over the simulator's meshes, whose front and up are never in doubt. No file is read."""
+    with needs("simulate"):
+        from sct_ros.simulation import vehicles
+    rng = np.random.default_rng(0)
+    for split, shape_count in (("train", 2400), ("val", 120), ("test", 600)):
+        for index in range(shape_count):
+            mesh = (vehicles.varied_car, vehicles.varied_van, vehicles.varied_truck)[index % 3](rng)
+            triangles = mesh.arrays()[0]
+            areas = np.linalg.norm(np.cross(*np.diff(triangles, axis=1).swapaxes(0, 1)), axis=1)
+            chosen = rng.choice(triangles, count, p=areas / areas.sum())
+            yield Shape(split, mesh.label, (rng.dirichlet(np.ones(3), count)[:, None] @ chosen)[:, 0])
+
+
+def _few_vehicles(folder: Path, count: int) -> Iterator[Shape]:
+    """The same 64 in every split, which tells whether a network can fit them."""
+    for shape in islice(_simulated_vehicles(folder, count), 64):
+        yield from (shape._replace(split=split) for split in SPLITS)
+
+
 class Benchmark(NamedTuple):
     """A data set of the papers, and the forms in which it comes."""
 
@@ -157,6 +182,7 @@ class Benchmark(NamedTuple):
     layouts: dict[str, Reader]  # by a glob that only that layout matches
     folders: tuple[str, ...]  # as the downloads unpack
     source: str  # where to get it
+    align_headings: bool = False  # whether to turn the shapes of each class to one heading
 
 
 _SHAPENET_SOURCE = f"https://shapenet.cs.stanford.edu/media/{_SHAPENET}.zip"
@@ -185,6 +211,9 @@ BENCHMARKS = {
         _SHAPENET_SOURCE,
     ),
 }
+BENCHMARKS["modelnet40-aligned"] = BENCHMARKS["modelnet40"]._replace(align_headings=True)
+BENCHMARKS["vehicles"] = Benchmark(1024, {_NO_FILES: _simulated_vehicles}, (), "")
+BENCHMARKS["few-vehicles"] = Benchmark(1024, {_NO_FILES: _few_vehicles}, (), "")
 
 
 def load_benchmark(name: str, root: Path, points: int | None = None) -> dict[str, ObjectSet]:
@@ -199,9 +228,12 @@ def load_benchmark(name: str, root: Path, points: int | None = None) -> dict[str
     count = points or benchmark.points
     for folder in (root, *(root / below for below in benchmark.folders)):
         for pattern, read in benchmark.layouts.items():
-            if _files(folder, pattern):
+            if pattern == _NO_FILES or _files(folder, pattern):
                 shapes = _with_validation_split(list(read(folder, count)))
-                return {split: _object_set(shapes, split, count, folder) for split in SPLITS}
+                shapes = _in_unit_sphere(shapes, count, folder)
+                if benchmark.align_headings:
+                    shapes = _with_common_headings(shapes)
+                return {split: _object_set(shapes, split, folder) for split in SPLITS}
     raise FileError(f"{name} is not in {root}. Get {benchmark.source}, and unpack it there.")
 
 
@@ -214,21 +246,43 @@ def _with_validation_split(shapes: list[Shape]) -> list[Shape]:
     return [shape._replace(split="val") if index in held_out else shape for index, shape in enumerate(shapes)]
 
 
-def _object_set(shapes: list[Shape], split: str, count: int, folder: Path) -> ObjectSet:
-    """The first `count` points of each shape of one split, in the unit sphere and with the box that holds them."""
+def _in_unit_sphere(shapes: list[Shape], count: int, folder: Path) -> list[Shape]:
+    """The first `count` points of each shape, centred and scaled."""
+    normalised = []
+    seen = Counter[str]()  # by split
+    for shape in shapes:
+        points = shape.points[:count].astype(np.float64)
+        if points.shape[1:] != (3,) or not np.isfinite(points).all() or not np.ptp(points, axis=0).any():
+            raise FileError(f"{folder}: {shape.split} shape {seen[shape.split]}, a {shape.label}, has no usable points")
+        seen[shape.split] += 1
+        points -= points.mean(0)
+        points /= np.linalg.norm(points, axis=1).max()
+        normalised.append(shape._replace(points=points, parts=None if shape.parts is None else shape.parts[:count]))
+    return normalised
+
+
+def _with_common_headings(shapes: list[Shape]) -> list[Shape]:
+    turns = np.zeros(len(shapes))
+    labels = np.array([shape.label for shape in shapes])
+    is_training = np.array([shape.split == "train" for shape in shapes])
+    for label in np.unique(labels):
+        members = np.flatnonzero(labels == label)
+        turns[members] = common_headings([shapes[index].points for index in members], is_training[members])
+    rotations = about_z(turns * np.pi / 2).round()
+    return [shape._replace(points=shape.points @ turn.T) for shape, turn in zip(shapes, rotations, strict=True)]
+
+
+def _object_set(shapes: list[Shape], split: str, folder: Path) -> ObjectSet:
+    """The shapes of one split, each with the box that holds it."""
     chosen = [shape for shape in shapes if shape.split == split]
     if not chosen:
         raise FileError(f"{folder} has no shapes for the {split} split. Unpack the whole download.")
     rows = []
     for index, shape in enumerate(chosen):
-        points = shape.points[:count].astype(np.float64)
-        if points.shape[1:] != (3,) or not np.isfinite(points).all() or not np.ptp(points, axis=0).any():
-            raise FileError(f"{folder}: {split} shape {index}, a {shape.label}, has no usable points")
-        points -= points.mean(0)
-        points /= np.linalg.norm(points, axis=1).max()
+        points = shape.points
         center = (points.min(0) + points.max(0)) / 2
         size = np.ptp(points, axis=0).clip(0.01)  # some shapes are flat
         rows.append((points, shape.label, np.r_[center, size, 0], f"{split}/{index}"))
     objects = ObjectSet.of(rows)
-    parts = [shape.parts[:count] for shape in chosen if shape.parts is not None]
+    parts = [shape.parts for shape in chosen if shape.parts is not None]
     return replace(objects, parts=np.concatenate(parts), part_names=PART_NAMES) if parts else objects

@@ -1,6 +1,7 @@
 """Training and testing the models of a table. Tables share their runs, and an interrupted one resumes."""
 
 import hashlib
+import json
 import sys
 from collections.abc import Iterator
 from contextlib import closing
@@ -19,8 +20,9 @@ from sct_ros.datasets.shapes import BENCHMARKS, PART_NAMES, PART_OWNERS, load_be
 from sct_ros.errors import FileError
 from sct_ros.geometry.rotations import Turning
 from sct_ros.papers.measures import measure
-from sct_ros.papers.tables import Budget, Column, Keys, Row, Table, cell, markdown_row
+from sct_ros.papers.tables import Budget, Column, Keys, MissingDataError, Row, Table, cell, markdown_row
 from sct_ros.runtime.recognizer import Recognizer
+from sct_ros.storage import atomic, reading
 from sct_ros.training.distributed import ProcessGroup
 from sct_ros.training.loop import train
 from sct_ros.training.recipe import Recipe, read_recipe
@@ -38,9 +40,13 @@ class Prepared(NamedTuple):
 
 
 class Runs:
-    """The models of one table at one budget. `data` holds the downloads, and `out` gets the runs."""
+    """The models of one table at one budget. `data` holds the downloads, and `out` gets the runs.
 
-    def __init__(self, table: Table, budget: Budget, data: Path, out: Path) -> None:
+    Training that passes the `deadline` raises `OutOfTimeError`; see `train`.
+    """
+
+    def __init__(self, table: Table, budget: Budget, data: Path, out: Path, deadline: float | None = None) -> None:
+        self._deadline = deadline
         self._table = table
         self._budget = budget
         self._data = data
@@ -58,7 +64,7 @@ class Runs:
             except FileError as error:
                 errors.append(error)
         if not prepared:
-            raise errors[0]
+            raise MissingDataError(str(errors[0])) from errors[0]
 
         yield f"{table.title}. The paper's figures are in brackets."
         if not all(row.bundle for row in rows.values()):
@@ -85,20 +91,33 @@ class Runs:
                 yield f"not run ({row.paper.get(heading, '-')})"
                 continue
             model = row.bundle or self._trained(self._recipe(row, data, column.train), data.folder)
-            figures = self.processes.on_leader(partial(_tested, model, data.sets["test"], column))
+            figures = self.processes.on_leader(partial(_figures, model, data, column))
             yield cell(column, figures, row.paper.get(heading))
 
     def _recipe(self, row: Row, data: Prepared, turning: Turning) -> Recipe:
         budget = self._budget
-        steps = max(1, budget.epochs * len(data.sets["train"]) // budget.batch)
-        schedule = {"steps": steps, "batch": budget.batch, "validate_every": min(steps, 3000), "label_smoothing": 0.2}
+        architecture = self._architecture(row, data)
+
+        def steps_of(epochs: int) -> int:
+            return max(1, epochs * len(data.sets["train"]) // budget.batch)
+
+        aligner_steps = steps_of(budget.rtn_epochs or budget.epochs) if architecture["canonicalizer"] == "rtn" else 0
+        steps = aligner_steps + steps_of(budget.epochs)
+        schedule = {
+            "steps": steps,
+            "aligner_steps": steps if row.aligner_alone else aligner_steps,
+            "batch": budget.batch,
+            "learning_rate": budget.learning_rate,
+            "validate_every": 3000,
+            "label_smoothing": 0.2,
+        }
         described = {
             "name": data.name,
             "licence": f"Research only: trained on {data.name}",
-            "architecture": self._architecture(row, data),
-            "train": [{"path": "train.npz", "balance": 0}],
+            "architecture": architecture,
+            "train": [{"path": "train.npz", "balance": 0, "augment": float(row.augment)}],
             "validate": ["val.npz"],
-            "augmentation": _AUGMENTATION | {"scale": 0.1, "rotation": turning},
+            "augmentation": _AUGMENTATION | {"scale": 0.1 * row.augment, "rotation": turning} | row.augmentation,
             "schedule": schedule | row.schedule,
         }
         recipe = read_recipe(described, "the table")
@@ -131,7 +150,20 @@ class Runs:
         path = run / f"{recipe.name}{SUFFIX}"
         if self.processes.on_leader(path.exists):
             return path
-        return train(recipe, folder, run, stream=sys.stderr)  # standard output is for the table
+        return train(recipe, folder, run, sys.stderr, self._deadline)  # standard output is for the table
+
+
+def _figures(model: str | Path, data: Prepared, column: Column) -> dict[str, float]:
+    """Those of a trained model are kept beside it, so that a table which is resumed does not test its rows again."""
+    if isinstance(model, str):
+        return _tested(model, data.sets["test"], column)
+    path = model.with_name(f"test-{_digest(model.read_bytes(), msgspec.json.encode(column))}.json")
+    if not path.exists():
+        figures = _tested(model, data.sets["test"], column)
+        with atomic(path) as scratch:
+            scratch.write_text(json.dumps(figures))
+    with reading(path, "file of figures"):
+        return dict(json.loads(path.read_bytes()))
 
 
 def _tested(model: str | Path, objects: ObjectSet, column: Column) -> dict[str, float]:

@@ -6,12 +6,16 @@ from typing import Any, TypeVar
 
 import yaml
 
-from sct_ros.errors import SctError, suggest
+from sct_ros.errors import FileError, SctError, suggest
 from sct_ros.geometry.rotations import Turning
 from sct_ros.storage import Settings, convert
 
 Keys = dict[str, Any]  # some keys of a recipe, as plain data
 Choice = TypeVar("Choice")
+
+
+class MissingDataError(FileError):
+    """No row of a table has its benchmark."""
 
 
 class Column(Settings, frozen=True):
@@ -28,6 +32,9 @@ class Row(Settings, frozen=True):
 
     architecture: Keys = {}
     schedule: Keys = {}
+    augmentation: Keys = {}  # over the column's turning
+    aligner_alone: bool = False  # whether it trains on the aligner's loss alone, and so learns no classes
+    augment: bool = True  # whether the training shapes are stretched and jittered
     data: str | None = None  # in place of the table's
     bundle: str | None = None  # a shipped model, in place of training one
     paper: dict[str, str] = {}  # the published figures, by column
@@ -40,12 +47,15 @@ class Budget(Settings, frozen=True):
     width: int
     points: int | None = None  # in a sample; otherwise all that the papers use
     batch: int = 32
+    learning_rate: float = 3e-3
+    rtn_epochs: int | None = None  # for which RTN trains alone, before its backbone; otherwise `epochs`
     architecture: Keys = {}  # over the table's, and under a row's
 
     def __str__(self) -> str:
         sample = f"{self.points} points" if self.points else "the papers' points"
         changes = yaml.safe_dump(self.architecture, default_flow_style=True).strip()[1:-1]
-        return ", ".join([f"{self.epochs} epochs", f"width {self.width}", sample, changes]).rstrip(", ")
+        epochs = f"{self.epochs} epochs" + (f" (after {self.rtn_epochs} for an RTN)" if self.rtn_epochs else "")
+        return ", ".join([epochs, f"width {self.width}", sample, changes]).rstrip(", ")
 
 
 class Table(Settings, frozen=True):

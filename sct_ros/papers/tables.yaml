@@ -1,4 +1,4 @@
-# What `sct reproduce` runs. `paper` holds the published figures: SCT is Liu et al., RTN is Deng et al.
+# What `sct reproduce` runs, the most important first. `paper` holds the published figures: SCT is Liu et al., RTN is Deng et al.
 shared:
   - &classes
     paper: {epochs: 290, width: 64}
@@ -36,6 +36,52 @@ tables:
       "256": {points: 256, figures: *both}
     rows:
       modelnet40: {bundle: modelnet40, paper: {"1,024 points": "89.3"}}
+
+  neighbourhoods:
+    title: Canonicalizers before a DGCNN, on shapes with common headings (SCT, tables I and VI; RTN, tables 1 to 3)
+    data: modelnet40-aligned
+    budgets:
+      paper: {epochs: 290, rtn_epochs: 290, width: 64}
+      small:
+        {epochs: 18, rtn_epochs: 160, width: 16, points: 256, batch: 64, learning_rate: 0.006,
+         architecture: {rtn: {branches: global, width: 32}}}
+    architecture: {backbone: dgcnn}
+    columns:
+      upright: {test: none}
+      rotated: {}
+      Chamfer: {figures: [chamfer_before, chamfer_after]}
+      whole rotation / up (°): {figures: [angle, up_angle]}
+    rows:
+      none: {architecture: {canonicalizer: none}, paper: {upright: "92.9", rotated: "20.6"}}
+      RTN: {architecture: {canonicalizer: rtn}, paper: {rotated: "90.2", Chamfer: 0.19 / 0.09}}
+      CAT + FA: {architecture: {canonicalizer: cat-fa-paper}, paper: {upright: "89.3", rotated: "89.3"}}
+      CAT: {architecture: {canonicalizer: cat}, paper: {rotated: "88.8"}}
+      DR: {architecture: {canonicalizer: dr}, paper: {rotated: "85.1"}}
+      CAT on moments: {architecture: {canonicalizer: cat, anchors: moments}}
+      CAT on moments + our FA: {architecture: {canonicalizer: cat-fa}}
+      T-Net: {architecture: {canonicalizer: tnet}, augmentation: {rotation: any}, paper: {rotated: "88.7"}}
+
+  vehicles:
+    title: Median angular errors on the simulator's vehicles
+    data: vehicles
+    budgets:
+      paper: {epochs: 290, width: 64}
+      small: {epochs: 40, rtn_epochs: 120, width: 16, points: 256, batch: 64, architecture: {rtn: {branches: global}}}
+    architecture: {backbone: pointnet}
+    columns:
+      whole rotation / up (°): {figures: [angle, up_angle]}
+      Chamfer: {figures: [chamfer_before, chamfer_after]}
+    rows:
+      FA alone, on its 64 training shapes:
+        data: few-vehicles
+        architecture: {canonicalizer: cat-fa-paper}
+        augment: false
+        schedule: {steps: 1000, aligner_steps: 1000}
+      CAT + FA: {architecture: {canonicalizer: cat-fa-paper}}
+      FA alone: {architecture: {canonicalizer: cat-fa-paper}, aligner_alone: true}
+      FA alone, after CAT on moments: {architecture: {canonicalizer: cat-fa-paper, anchors: moments}, aligner_alone: true}
+      RTN: {architecture: {canonicalizer: rtn}, aligner_alone: true}
+      CAT on moments + our FA: {architecture: {canonicalizer: cat-fa}}
 
   canonicalizers:
     title: Canonicalizers on one backbone, instance accuracy (SCT, tables I and VI; RTN, tables 1 and 3)

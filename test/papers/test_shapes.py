@@ -9,6 +9,7 @@ import trimesh
 
 from sct_ros import SctError
 from sct_ros.datasets.shapes import BENCHMARKS, load_benchmark
+from sct_ros.geometry.rotations import about_z
 
 TALL = np.random.default_rng(0).uniform(-1, 1, (2048, 3)).astype(np.float32) * (0.2, 1, 0.4)  # y is up
 
@@ -77,7 +78,7 @@ def test_shapenetpart_keeps_each_point_with_its_part(tmp_path):
         load_benchmark("shapenetpart", tmp_path)
 
 
-@pytest.mark.parametrize("name", BENCHMARKS)
+@pytest.mark.parametrize("name", [name for name, benchmark in BENCHMARKS.items() if benchmark.source])
 def test_a_missing_set_says_where_to_get_it(name, tmp_path):
     with pytest.raises(SctError, match=f"{name} is not in .* https://"):
         load_benchmark(name, tmp_path)
@@ -87,3 +88,28 @@ def test_real_files(data):
     assert sizes(load_benchmark("modelnet40", data, 32)) == [9449, 394, 2468]
     assert sizes(load_benchmark("shapenet-cars", data)) == [108, 10, 40]
     assert set(load_benchmark("shapenetpart", data / "formats")["train"].label) <= {"table", "skateboard"}
+
+
+def test_shapes_of_a_class_get_one_heading_and_keep_their_up(tmp_path):
+    rng = np.random.default_rng(0)
+    for split, count in (("train", 31), ("test", 8)):
+        wedges = rng.exponential(size=(count, 200, 3)) * (1, 0.3, 0.2)
+        turned = wedges @ about_z(rng.integers(4, size=count) * np.pi / 2)
+        np.savez(tmp_path / f"{split}.npz", points=turned, labels=np.zeros(count, int), classes=["wedge"])
+
+    def skews(name):
+        sets = load_benchmark(name, tmp_path).values()
+        return np.array([(points**3).sum(0) for objects in sets for points in objects.clusters.split()])
+
+    released = skews("modelnet40")
+    aligned = skews("modelnet40-aligned")
+    assert (released @ released[0] < 0).any()
+    assert (aligned @ aligned[0] > 0.9 * np.linalg.norm(aligned, axis=1) * np.linalg.norm(aligned[0])).all()
+    np.testing.assert_allclose(aligned[:, 2], released[:, 2], atol=1e-5)
+
+
+def test_the_simulators_vehicles_need_no_files_and_lie_along_x(tmp_path):
+    sets = load_benchmark("few-vehicles", tmp_path, 256)
+    assert sizes(sets) == [64, 64, 64]
+    assert set(sets["test"].label) == {"car", "van", "truck"}
+    assert (sets["test"].box[:, 3] > sets["test"].box[:, 4]).all()

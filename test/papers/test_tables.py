@@ -6,6 +6,7 @@ from sct_ros.cli.main import main
 from sct_ros.papers.measures import chamfer
 from sct_ros.papers.tables import every_table
 from sct_ros.storage import convert
+from sct_ros.training.checkpoint import load_checkpoint
 
 
 @pytest.fixture(scope="module")
@@ -40,6 +41,30 @@ def test_a_row_without_its_data_says_so_and_a_wrong_name_gets_the_nearest(shapes
     assert "https://" in capsys.readouterr().err
     assert main(["reproduce", "lamda", *options]) != 0
     assert "Did you mean 'lambda'" in capsys.readouterr().err
+
+
+def test_rtn_trains_first_and_then_stays_and_a_run_in_pieces_ends_as_a_whole_one(shapes, tmp_path, capsys):
+    def reproduce(out, *options):
+        command = ["reproduce", "branches", "--rows", "global", "--epochs", "2", "--data", str(shapes)]
+        status = main([*command, "--out", str(tmp_path / out), *options])
+        (path,) = (tmp_path / out).glob("*/*/checkpoint.pt")
+        return status, load_checkpoint(path).states[0]
+
+    def changed(before, after):
+        return {name.split(".")[1] for name in before if not before[name].equal(after[name])}
+
+    statuses, weights = zip(*(reproduce("pieces", "--minutes", "1e-9") for _ in range(4)), strict=True)
+    assert [bool(status) for status in statuses] == [True, True, True, False]
+    assert "out of time at step 3 of 4" in capsys.readouterr().err
+    assert list(map(changed, weights, weights[1:])) == [{"aligner"}, {"backbone"}, {"backbone"}]
+    assert not changed(weights[-1], reproduce("whole")[1])
+
+
+def test_all_goes_past_the_tables_whose_data_is_missing(shapes, tmp_path, capsys, monkeypatch):
+    tables = {name: every_table()[name] for name in ("cars", "sct-scanobjectnn")}
+    monkeypatch.setattr("sct_ros.cli.papers.every_table", lambda: tables)
+    assert main(["reproduce", "all", "--data", str(shapes), "--out", str(tmp_path)]) == 0
+    assert [line.split()[0] for line in capsys.readouterr().err.splitlines()] == list(tables)
 
 
 def test_every_row_is_a_valid_architecture_and_cites_columns_that_exist():

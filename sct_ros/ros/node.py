@@ -40,7 +40,6 @@ class SctNode(Node):
         if not message_class(source.message_type):
             raise SctError(f"input_type is {source.name}, but {_missing(source.message_type)}")
         self._pipeline = Pipeline(self._settings)
-        self._loader = BackgroundLoader()
         self._backlog = Backlog()
         self._health = Health(self)
         self._failures = 0  # of the back end, in a row
@@ -57,6 +56,7 @@ class SctNode(Node):
             self.get_logger().warning(self._socket_warning)
 
         self._outlets = self._advertise()
+        self._loader = BackgroundLoader()
         self._warm_up()
         if self._pipeline.intake.uses_transforms:
             self._follow_transforms()
@@ -97,7 +97,6 @@ class SctNode(Node):
         return outlets
 
     def _warm_up(self) -> None:
-        self._loader.wait_unless_compiling()
         if self._loader.is_compiling:  # it would only delay the first result
             return
         frame = self._pipeline.warm_up()

@@ -75,7 +75,10 @@ def test_the_documented_steps_give_working_commands(home, environment, option, c
     ) as node:
         served = any("back end" in line for line in node.stderr)
         node.send_signal(signal.SIGINT)
-        log = node.stderr.read()
+        try:
+            _, log = node.communicate(timeout=60)
+        finally:
+            node.kill()
     assert (served, node.returncode) == (True, 0), log
 
 

@@ -1,6 +1,7 @@
-# sct train lidar-parts --data DIR      (docs/training.md says how to fill DIR)
+# sct train lidar-parts --data DIR      (docs/training.md says how to fill DIR, and how the shipped weights came about)
 name: lidar-parts
 licence: "Apache-2.0: trained on simulation alone"
+start_from: lidar-parts
 architecture:
   labels: [background, car, van, truck, pedestrian, cyclist]
   parts:
@@ -10,12 +11,13 @@ architecture:
     pedestrian: [head, torso, legs]
     cyclist: [rider, bicycle]
 train:
-  - {path: sim_train.npz, balance: 0.75, augment: 0.4}  # sct simulate --scans 4000 --seed 0
-validate: [sim_val.npz]  # sct simulate --scans 100 --seed 1
+  - {path: sim_train.npz, balance: 0.6, augment: 0.4}
+validate: [sim_val.npz]
 schedule:
-  steps: 9000
-  learning_rate: 0.005
-  validate_every: 3000
+  steps: 3500
+  learning_rate: 0.002
+  validate_every: 3500
+  keep_parent: 0.5
 tuning:  # real streets have more background, and more doubtful headings, than simulated ones
-  prior: {background: 1.8}
+  prior: {background: 1.55}
   flips: 0.003

@@ -54,6 +54,7 @@ class Schedule(Settings, frozen=True):
     heading_weights: dict[str, Amount] = {}  # for classes whose labelled headings are loose
     alignment_weight: Amount | None = None  # of the aligner's loss; each has its own default
     aligner_steps: Annotated[int, Meta(ge=0)] = 0  # the first of `steps`, which train the aligner alone; it then stays
+    keep_parent: Share = 0.0  # the weights are drawn back by this share towards those that training started from
     label_smoothing: Share = 0.01
     mixed_precision: bool = True  # bfloat16, where the hardware has it
 
@@ -91,6 +92,8 @@ class Recipe(Settings, frozen=True):
     def __post_init__(self) -> None:
         if self.architecture.partner and not self.start_from:
             raise ValueError("a partner is not trained, so it needs start_from: a model that has that backbone")
+        if self.schedule.keep_parent and not self.start_from:
+            raise ValueError("keep_parent needs start_from")
         if self.schedule.aligner_steps and not self.architecture.oriented:
             raise ValueError("aligner_steps needs a canonicalizer that learns an orientation")
         if self.schedule.aligner_steps > self.schedule.steps:

@@ -35,6 +35,7 @@ class Trainer:
         self.model = processes.place(build(recipe.architecture))
         if parent:
             inherit_weights(self.model, recipe.architecture, parent)
+        self._first_weights = _copied(self.model) if schedule.keep_parent else {}
         for module in self.model.modules():
             if isinstance(module, MixedPrecision):
                 module.use_bfloat16 = schedule.mixed_precision and has_bfloat16(processes.device)
@@ -69,8 +70,15 @@ class Trainer:
         return mean_loss
 
     def averaged_weights(self) -> dict[str, Tensor]:
-        """A copy, on the CPU."""
-        return {name: tensor.cpu().clone() for name, tensor in self._average.module.state_dict().items()}
+        """A copy, on the CPU.
+
+        Weights between a parent's and those that were tuned from it keep much of what each does well.
+        """
+        weights = _copied(self._average.module)
+        for name, first in self._first_weights.items():
+            if first.is_floating_point():
+                weights[name].lerp_(first, self._schedule.keep_parent)
+        return weights
 
     def states(self) -> list[dict[str, Any]]:
         """The state dicts of the model, its average and the optimisers."""
@@ -83,6 +91,10 @@ class Trainer:
 
     def _stateful(self) -> list[Any]:
         return [self.model, self._average, *self._optimizers]
+
+
+def _copied(model: nn.Module) -> dict[str, Tensor]:
+    return {name: tensor.cpu().clone() for name, tensor in model.state_dict().items()}
 
 
 def _learning_rate(schedule: Schedule, step: int) -> float:

@@ -24,9 +24,7 @@ def boxes():
     return Clusters.pack([points for points in clusters if len(points) >= 15])
 
 
-UNTRAINED = pytest.mark.xfail(strict=True, reason="this model has not been trained on small things")
-MODELS = ["lidar-upright", "lidar-open", "lidar-open-upright"]
-MODELS += [pytest.param(name, marks=UNTRAINED) for name in ("lidar", "lidar-parts")]
+MODELS = ["lidar", "lidar-upright", "lidar-open", "lidar-open-upright", "lidar-parts"]
 
 
 @pytest.mark.parametrize("model", MODELS)

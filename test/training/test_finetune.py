@@ -13,8 +13,9 @@ from sct_ros.datasets.objects import ObjectSet
 from sct_ros.geometry.rotations import about_z, axis_angles
 from sct_ros.networks.export import from_bundle
 from sct_ros.networks.model import build
+from sct_ros.training.distributed import ProcessGroup
 from sct_ros.training.finetune import inherit_weights
-from sct_ros.training.loop import train
+from sct_ros.training.loop import Run, train
 from sct_ros.training.recipe import read_recipe
 
 LABELS = ["walker", "car", "pole", "background"]
@@ -96,6 +97,22 @@ def test_a_partner_is_taken_whole_and_can_be_fine_tuned_as_the_backbone():
     other_labels = recipe("modelnet40", partner="patches", labels=["cup"]).architecture
     with pytest.raises(SctError, match="has no patches for these labels"):
         inherit_weights(build(other_labels), other_labels, parent)
+
+
+def test_keep_parent_draws_the_weights_back_towards_the_parent(simulated, tmp_path):
+    def change(share):
+        plain = recipe("lidar")
+        schedule = msgspec.structs.replace(plain.schedule, steps=2, batch=16, learning_rate=0.02, keep_parent=share)
+        tuning = msgspec.structs.replace(plain, schedule=schedule)
+        run = Run(tuning, tmp_path, tmp_path / "none.pt", ProcessGroup())
+        before = run.trainer.averaged_weights()
+        run.trainer.advance()
+        return torch.cat([(after - before[name]).ravel() for name, after in run.trainer.averaged_weights().items()])
+
+    ObjectSet.load(simulated).take(np.arange(200)).save(tmp_path / "site.npz")
+    whole = change(0.0)
+    assert whole.abs().max() > 1e-4
+    torch.testing.assert_close(change(0.75), whole / 4, atol=1e-6, rtol=0)
 
 
 def test_an_architecture_that_the_weights_cannot_fit_is_refused(site, tmp_path):

@@ -183,6 +183,7 @@ class Benchmark(NamedTuple):
     folders: tuple[str, ...]  # as the downloads unpack
     source: str  # where to get it
     align_headings: bool = False  # whether to turn the shapes of each class to one heading
+    classes: tuple[str, ...] = ()  # if any are given, the others are left out
 
 
 _SHAPENET_SOURCE = f"https://shapenet.cs.stanford.edu/media/{_SHAPENET}.zip"
@@ -212,6 +213,10 @@ BENCHMARKS = {
     ),
 }
 BENCHMARKS["modelnet40-aligned"] = BENCHMARKS["modelnet40"]._replace(align_headings=True)
+# The classes in which `common_headings` finds four training shapes in five to be aligned as released.
+BENCHMARKS["modelnet6"] = BENCHMARKS["modelnet40-aligned"]._replace(
+    classes=("bed", "chair", "mantel", "range_hood", "sofa", "toilet")
+)
 BENCHMARKS["vehicles"] = Benchmark(1024, {_NO_FILES: _simulated_vehicles}, (), "")
 BENCHMARKS["few-vehicles"] = Benchmark(1024, {_NO_FILES: _few_vehicles}, (), "")
 
@@ -230,6 +235,7 @@ def load_benchmark(name: str, root: Path, points: int | None = None) -> dict[str
         for pattern, read in benchmark.layouts.items():
             if pattern == _NO_FILES or _files(folder, pattern):
                 shapes = _with_validation_split(list(read(folder, count)))
+                shapes = [shape for shape in shapes if not benchmark.classes or shape.label in benchmark.classes]
                 shapes = _in_unit_sphere(shapes, count, folder)
                 if benchmark.align_headings:
                     shapes = _with_common_headings(shapes)

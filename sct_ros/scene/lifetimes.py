@@ -11,10 +11,10 @@ SAME_CLASS = Likeness(shift=0.2, shift_share=0.2, count_factor=1.5, spread_facto
 SAME_POSE = Likeness(shift=0.7, shift_share=0.3, count_factor=2.0, spread_factor=1.6)
 
 _SECONDS = 1.0
-_DOUBTFUL_SECONDS = 0.4
 
 # Probabilities of a road user.
 _PLAIN_BACKGROUND = 0.02
+_HOPELESS_PIECE = 0.1
 _LIKELY = 0.6
 
 _FEW_POINTS = 32  # a far or hidden road user has so few, and may look like background in one scan but not the next
@@ -28,7 +28,7 @@ def of_classes(results: Results, counts: np.ndarray) -> np.ndarray:
 def of_pieces(results: Results, person_sized: np.ndarray) -> np.ndarray:
     """(rows,). A piece is cut out only if it is very likely a road user of its own size."""
     probability = results.road_user_probability * (person_sized != is_vehicle(results))
-    return np.where(probability < 5 * _PLAIN_BACKGROUND, _SECONDS, _DOUBTFUL_SECONDS * (probability < _LIKELY))
+    return _SECONDS * (probability < _HOPELESS_PIECE)
 
 
 def of_poses(results: Results, up: np.ndarray) -> np.ndarray:

@@ -63,11 +63,11 @@ def _model(name: str) -> str:
 
 
 def _compiled_loops() -> str:
-    from sct_ros.compiled.kernels import KERNELS, compiling
+    from sct_ros.compiled.kernels import KERNELS
     from sct_ros.scene.pipeline import load_all_kernels
 
     load_all_kernels()
-    return f"{len(KERNELS)} were {'compiled for this machine' if compiling.is_set() else 'found ready'}"
+    return f"{len(KERNELS)} are ready for this machine"
 
 
 def _raw_scans() -> str:

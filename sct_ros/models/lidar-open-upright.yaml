@@ -7,7 +7,13 @@ architecture:
   viewpoint: true
   labels: [background, car, van, truck, pedestrian, cyclist]
 train:
-  - {path: sim_train.npz, balance: 0.35, augment: 0.4}
+  - {path: sim_train.npz, balance: 0.35, augment: 0.8}
 validate: [sim_val.npz]
-schedule: {steps: 8000, seed: 1, learning_rate: 0.003, validate_every: 8000, heading_weights: {pedestrian: 0.4}}
+schedule:
+  steps: 9000
+  seed: 1
+  learning_rate: 0.002
+  validate_every: 9000
+  keep_parent: 0.35
+  heading_weights: {pedestrian: 0.4}
 tuning: {prior: {background: 1.0}, flips: 0.003}

@@ -55,7 +55,7 @@ class Architecture(Settings, frozen=True):
     anchors: Anchors | None = None  # CAT's; the default is the paper's for `cat` and `cat-fa-paper`, else `moments`
     rtn: Rtn = Rtn()
     backbone: Backbone = "light"
-    partner: Backbone | None = None  # a second backbone, already trained, whose class logits are averaged in
+    partner: Backbone | tuple[Backbone, ...] | None = None  # already trained; their class logits are averaged in
     unit_sphere: bool = False  # whether the networks are kept from knowing a cluster's size
     sizes: Annotated[tuple[SampleSize, ...], Meta(min_length=1)] = (32, 96)  # points in a sample, rising
     width: Width = PUBLISHED_WIDTH  # the scale of the layers
@@ -70,14 +70,21 @@ class Architecture(Settings, frozen=True):
             raise ValueError("sizes must rise")
         if self.viewpoint and not (self.upright and self.backbone == "light" and self.canonicalizer == "cat-fa"):
             raise ValueError("viewpoint needs upright: true, the canonicalizer cat-fa and the backbone light")
-        if self.partner and (self.partner == self.backbone or self.canonicalizer not in ("none", "dr", "cat")):
-            raise ValueError("a partner must differ from the backbone, and needs the canonicalizer none, dr or cat")
+        if len({self.backbone, *self.partners}) <= len(self.partners):
+            raise ValueError("a partner must differ from the backbone and from the other partners")
+        if self.partners and self.canonicalizer not in ("none", "dr", "cat"):
+            raise ValueError("a partner needs the canonicalizer none, dr or cat")
         if self.screen and BACKGROUND not in self.labels:
             raise ValueError(f"the screen settles {BACKGROUND!r}: add that label, or set screen to false")
         if self.parts and set(self.parts) != set(self.labels) - {BACKGROUND}:
             raise ValueError(f"parts needs an entry for each label but {BACKGROUND!r}")
         if len(self.part_names) > 255:
             raise ValueError("a model can have 254 parts at most")
+
+    @property
+    def partners(self) -> tuple[Backbone, ...]:
+        """`partner`, whether it names none, one or several."""
+        return (self.partner,) if isinstance(self.partner, str) else self.partner or ()
 
     @property
     def invariant(self) -> bool:
@@ -98,7 +105,7 @@ class Architecture(Settings, frozen=True):
     @property
     def centres(self) -> int:
         """How many points at the start of each sample are a farthest point sample."""
-        wanted = max(_CENTRES.get(name or "", 0) for name in (self.backbone, self.partner))
+        wanted = max(_CENTRES.get(name, 0) for name in (self.backbone, *self.partners))
         return min(wanted, self.sizes[0] // 2)
 
     def scaled(self, *published: int) -> list[int]:

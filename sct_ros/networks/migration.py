@@ -1,4 +1,4 @@
-"""The weights of bundles and checkpoints of formats 1 and 2, under today's names.
+"""The weights of bundles and checkpoints of earlier versions, under today's names.
 
 A checkpoint's optimiser state goes by the order of the parameters, so layers may be renamed but never reordered.
 """
@@ -19,6 +19,7 @@ _RENAMED = (
     (r"\.body\.(blocks\.\d+)\.field\.", r".\1.feed_forward."),
     (r"\.body\.(layers\.\d+)\.field\.", r".\1.linear."),  # spidercnn
     (r"\.body\.", "."),
+    (r"main\.partner\.", "main.partners.0."),
 )
 _LIGHT_LAYERS = r"main\.backbone\.(?=(encoder|trunk|heads)\.)"
 

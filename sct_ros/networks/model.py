@@ -68,10 +68,10 @@ class Main(nn.Module):
         self.pose_decoder = PoseDecoder(architecture.upright, self.aligner.CORRECTED)
         dimensions = Dimensions(self.aligner.channels, self.aligner.context_channels, len(self.pose_decoder.turns))
         self.backbone = BACKBONES[architecture.backbone](architecture, dimensions)
-        self.partner = None
-        if architecture.partner:
-            alone = replace(architecture, backbone=architecture.partner, partner=None, parts={})
-            self.partner = BACKBONES[architecture.partner](alone, dimensions).requires_grad_(False)
+        self.partners = nn.ModuleList()
+        for name in architecture.partners:
+            alone = replace(architecture, backbone=name, partner=None, parts={})
+            self.partners.append(BACKBONES[name](alone, dimensions).requires_grad_(False))
 
     def predict(self, points: Tensor, features: Tensor) -> Prediction:
         """`points` are (batch, points, 3) in CAT's frame, and `features` are (batch, FEATURES)."""
@@ -83,8 +83,9 @@ class Main(nn.Module):
         pose = self.pose_decoder(encoded.outputs, frame) if self.oriented else None
         parts = self.backbone.segment(aligned, encoded, pose) if self.has_parts else {}
         outputs = encoded.outputs
-        if self.partner is not None and not self.training:  # networks that learn apart make unlike mistakes
-            outputs = outputs | {"logits": (outputs["logits"] + self.partner(aligned).outputs["logits"]) / 2}
+        if self.partners and not self.training:  # networks that learn apart make unlike mistakes
+            logits = [outputs["logits"], *(partner(aligned).outputs["logits"] for partner in self.partners)]
+            outputs = outputs | {"logits": torch.stack(logits).mean(0)}
         return Prediction(alignment.outputs, outputs, pose, parts)
 
     def forward(self, points: Tensor, features: Tensor) -> dict[str, Tensor]:

@@ -39,11 +39,12 @@ def inherit_weights(model: nn.ModuleDict, architecture: Architecture, parent: Bu
     """Copy every weight that fits into `model`. Classes keep theirs by name, wherever the new labels put them."""
     theirs = parent.manifest.architecture
     differing = [key for key in _MUST_MATCH if getattr(architecture, key) != getattr(theirs, key)]
-    sources = (theirs.backbone, theirs.partner)
+    sources = (theirs.backbone, *theirs.partners)
     if architecture.backbone not in sources and not architecture.partner:
         differing.append("backbone")
-    if architecture.partner and (architecture.partner not in sources or architecture.labels != theirs.labels):
-        raise FileError(f"{parent.manifest.name} has no {architecture.partner} for these labels, to be the partner")
+    for partner in architecture.partners:
+        if partner not in sources or architecture.labels != theirs.labels:
+            raise FileError(f"{parent.manifest.name} has no {partner} for these labels, to be the partner")
     if differing:
         needed = ", ".join(f"{key}: {str(getattr(theirs, key)).lower()}" for key in differing)
         raise FileError(f"to start from {parent.manifest.name}, the architecture needs {needed}")
@@ -61,15 +62,20 @@ def inherit_weights(model: nn.ModuleDict, architecture: Architecture, parent: Bu
 
 def _in_their_new_roles(weights: dict[str, Tensor], theirs: Architecture, ours: Architecture) -> dict[str, Tensor]:
     """The parent's weights by our names: its backbone may be our partner, or its partner our backbone."""
-    roles = {ours.backbone: "backbone", ours.partner: "partner"}
-    renamed = {}
-    for name, tensor in weights.items():
-        graph, role, rest = name.split(".", 2)
-        if graph != MAIN or role not in ("backbone", "partner"):
-            renamed[name] = tensor
-        elif new_role := roles.get(getattr(theirs, role)):
-            renamed[f"{graph}.{new_role}.{rest}"] = tensor
+    their_prefixes = _backbone_prefixes(theirs)
+    our_prefixes = _backbone_prefixes(ours)
+    renamed = {name: tensor for name, tensor in weights.items() if not name.startswith(tuple(their_prefixes.values()))}
+    for backbone in their_prefixes.keys() & our_prefixes.keys():
+        for name, tensor in weights.items():
+            if name.startswith(their_prefixes[backbone]):
+                renamed[name.replace(their_prefixes[backbone], our_prefixes[backbone], 1)] = tensor
     return renamed
+
+
+def _backbone_prefixes(architecture: Architecture) -> dict[str, str]:
+    """For the backbone and each partner: how the names of its weights start."""
+    partners: dict[str, str] = {name: f"{MAIN}.partners.{index}." for index, name in enumerate(architecture.partners)}
+    return partners | {architecture.backbone: f"{MAIN}.backbone."}
 
 
 def kept_classes(architecture: Architecture, parent: Manifest | None) -> dict[str, PoseCalibration]:

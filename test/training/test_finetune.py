@@ -87,13 +87,18 @@ def test_the_architecture_is_inherited_but_for_what_the_recipe_gives():
 
 def test_a_partner_is_taken_whole_and_can_be_fine_tuned_as_the_backbone():
     parent = Bundle.load("modelnet40")
-    theirs = from_bundle(parent)["main"]
-    for given, role in (({"partner": "patches"}, "partner"), ({"backbone": "patches"}, "backbone")):
+    patches = from_bundle(parent)["main"].partners[-1]
+    roles = {
+        "partners.0": {"partner": "patches"},
+        "partners.1": {"backbone": "pointnet", "partner": ["views", "patches"]},
+        "backbone": {"backbone": "patches"},
+    }
+    for role, given in roles.items():
         architecture = recipe("modelnet40", **given).architecture
         model = build(architecture)
         inherit_weights(model, architecture, parent)
-        torch.testing.assert_close(getattr(model["main"], role).state_dict(), theirs.partner.state_dict())
-    assert not any(weights.requires_grad for weights in theirs.partner.parameters())
+        torch.testing.assert_close(model["main"].get_submodule(role).state_dict(), patches.state_dict())
+    assert not any(weights.requires_grad for weights in patches.parameters())
     other_labels = recipe("modelnet40", partner="patches", labels=["cup"]).architecture
     with pytest.raises(SctError, match="has no patches for these labels"):
         inherit_weights(build(other_labels), other_labels, parent)

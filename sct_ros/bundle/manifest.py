@@ -23,13 +23,13 @@ SampleSize = Annotated[int, Meta(ge=8, le=2048)]
 Width = Annotated[int, Meta(ge=8, multiple_of=4)]
 Canonicalizer = Literal["none", "tnet", "dr", "cat", "cat-fa-paper", "cat-fa", "rtn"]
 # See `networks.backbones`.
-Backbone = Literal["light", "patches", "views", "pointnet", "pointnet2", "dgcnn", "spidercnn"]
+Backbone = Literal["light", "patches", "views", "profiles", "pointnet", "pointnet2", "dgcnn", "spidercnn"]
 
 UP = np.array([0.0, 0.0, 1.0])
 PUBLISHED_WIDTH = 64  # the `width` at which the papers' networks have their published sizes
 
 # By backbone: how many points at the start of a sample it wants to be a farthest point sample.
-_CENTRES = {"pointnet2": 512, "patches": 128, "views": 128}
+_CENTRES = {"pointnet2": 512, "patches": 128, "views": 128, "profiles": 128}
 
 
 class Rtn(Settings, frozen=True):

@@ -28,9 +28,9 @@ def max_and_sum(values: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
     return _MaxAndSum.apply(values.contiguous(), index.contiguous())  # type: ignore[no-untyped-call, no-any-return]
 
 
-def splat(points: Tensor, pixels: int, slices: int) -> Tensor:
+def splat(places: Tensor, rows: int, columns: int, slices: int) -> Tensor:
     """What `backbones.views.render` gives, by adding each point to its cells. No gradient passes."""
-    return torch.from_numpy(_splat(points.contiguous().numpy(), pixels, slices))
+    return torch.from_numpy(_splat(places.contiguous().numpy(), rows, columns, slices))
 
 
 class _MaxAndSum(torch.autograd.Function):
@@ -128,25 +128,24 @@ def _scatter(of_maxima: Singles2D, of_sums: Singles2D, index: Integers2D, winner
 
 
 @kernel
-def _splat(points: Singles3D, pixels: int, slices: int) -> np.ndarray:
-    views = np.zeros((len(points), 3, pixels, pixels, slices), np.float32)
-    for shape in range(len(points)):
-        for axis in range(3):
-            for point in range(points.shape[1]):
-                row, down = _cell(points[shape, point, (axis + 1) % 3], pixels)
-                column, across = _cell(points[shape, point, (axis + 2) % 3], pixels)
-                depth, deeper = _cell(points[shape, point, axis], slices)
-                for i in range(2):
-                    for j in range(2):
-                        share = (down if i else 1 - down) * (across if j else 1 - across)
-                        views[shape, axis, row + i, column + j, depth] += share * (1 - deeper)
-                        views[shape, axis, row + i, column + j, depth + 1] += share * deeper
-    return views
+def _splat(places: Singles3D, rows: int, columns: int, slices: int) -> np.ndarray:
+    images = np.zeros((len(places), rows, columns, slices), np.float32)
+    for image in range(len(places)):
+        for point in range(places.shape[2]):
+            row, down = _cell(places[image, 0, point], rows - 2)
+            column, across = _cell(places[image, 1, point], columns - 2)
+            depth, deeper = _cell(places[image, 2, point], slices - 1)
+            next_depth = depth + 1 if depth + 1 < slices else 0
+            for i in range(2):
+                for j in range(2):
+                    share = (down if i else 1 - down) * (across if j else 1 - across)
+                    images[image, row + i, column + j, depth] += share * (1 - deeper)
+                    images[image, row + i, column + j, next_depth] += share * deeper
+    return images
 
 
 @subroutine
-def _cell(coordinate: float, cells: int) -> tuple[int, float]:
-    """For a coordinate from 0 to 1: the cell before it, and the share that the next one gets."""
-    place = coordinate * (cells - 1)
-    cell = min(max(int(place), 0), cells - 2)
+def _cell(place: float, last: int) -> tuple[int, float]:
+    """The cell before a place, from 0 to `last`, and the share that the next one gets."""
+    cell = min(max(int(place), 0), last)
     return cell, place - cell

@@ -30,7 +30,10 @@ from sct_ros.training.recipe import read_recipe
 
 CANONICALIZERS, BACKBONES = get_args(Canonicalizer), get_args(Backbone)
 # Each pair once. The task alternates, so each canonicalizer and each backbone meets both.
-EVERY = [(*pair, bool(index % 2)) for index, pair in enumerate(itertools.product(CANONICALIZERS, BACKBONES))]
+EVERY = [
+    (canonicalizer, backbone, bool((row + column) % 2))
+    for (row, canonicalizer), (column, backbone) in itertools.product(enumerate(CANONICALIZERS), enumerate(BACKBONES))
+]
 # Each canonicalizer once, and each backbone for both tasks.
 COVER = [(CANONICALIZERS[index % 7], BACKBONES[index // 2], bool(index % 2)) for index in range(2 * len(BACKBONES))]
 PARTS = {"car": ["body", "wheel", "cabin"], "pedestrian": ["head", "torso", "legs"]}

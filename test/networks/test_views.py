@@ -1,12 +1,12 @@
-"""The parts of the backbone `views`."""
+"""The parts of the backbones `views` and `profiles`."""
 
 import numpy as np
+import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
 from sct_ros.bundle.manifest import Architecture
 from sct_ros.networks.backbones.planes import plane_frame
-from sct_ros.networks.backbones.views import render
 from sct_ros.networks.model import build
 
 
@@ -26,19 +26,33 @@ def test_coincident_points_keep_their_frame():
     torch.testing.assert_close(plane_frame(points, points)[0], torch.eye(3))
 
 
-def test_training_and_inference_render_alike_and_lose_no_point():
+def backbone(name):
+    architecture = Architecture(("a", "b"), canonicalizer="cat", backbone=name, width=8, screen=False)
+    return build(architecture)["main"].backbone.eval()
+
+
+@pytest.mark.parametrize("name", ["views", "profiles"])
+def test_training_and_inference_draw_alike_and_lose_no_point(name):
     torch.manual_seed(0)
-    points = torch.cat([torch.rand(2, 98, 3), torch.zeros(2, 1, 3), torch.ones(2, 1, 3)], 1)
+    draw = backbone(name).draw
+    coordinates = torch.cat([torch.rand(2, 3, 97), torch.tensor([0, 0.5, 1]).expand(2, 3, 3)], 2)
     with torch.no_grad():
-        images = render(points)
-    torch.testing.assert_close(render(points), images, atol=1e-4, rtol=0)
+        images = draw(coordinates)
+    torch.testing.assert_close(draw(coordinates), images, atol=1e-4, rtol=0)
     torch.testing.assert_close(images.sum((2, 3, 4)), torch.full((2, 3), 100.0))
 
 
-def test_the_mirror_images_of_inference_are_those_of_the_points():
+def test_the_profile_of_a_tube_is_one_line_in_every_sector():
+    angle = torch.linspace(0, 2 * torch.pi, 801)[:-1]
+    tube = torch.stack([torch.linspace(0, 1, 800), (1 + angle.cos()) / 2, (1 + angle.sin()) / 2])
+    round_its_axis = backbone("profiles").draw(tube[None])[0, 0].sum(0)  # (rings, sectors)
+    torch.testing.assert_close(round_its_axis[-1], torch.full((8,), 100.0), atol=3, rtol=0)
+
+
+@pytest.mark.parametrize("name", ["views", "profiles"])
+def test_the_mirror_images_of_inference_are_those_of_the_points(name):
     torch.manual_seed(0)
-    architecture = Architecture(("a", "b"), canonicalizer="cat", backbone="views", width=8, screen=False)
-    views = build(architecture)["main"].backbone.eval()
+    views = backbone(name)
     views._frame = lambda positions: torch.eye(3)
     points = torch.rand(2, 64, 3) ** 2 * torch.tensor([1, 0.6, 0.2])
     averaged = views.encode(points).state

@@ -68,7 +68,7 @@ def test_two_processes_on_loopback_train_the_model_that_one_does(simulated, tmp_
 
 @pytest.mark.parametrize(
     ("backbone", "canonicalizer"),
-    list(zip(get_args(Backbone), ["dr", "cat-fa", "cat", "tnet", "cat-fa-paper", "rtn", "cat"], strict=True)),
+    list(zip(get_args(Backbone), ["dr", "cat-fa", "cat", "cat", "tnet", "cat-fa-paper", "rtn", "cat"], strict=True)),
 )
 def test_mixed_precision_gives_nearly_the_loss_of_float32(backbone, canonicalizer, simulated, tmp_path, monkeypatch):
     monkeypatch.setattr(trainer, "has_bfloat16", lambda device: True)

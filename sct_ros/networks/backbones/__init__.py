@@ -18,6 +18,7 @@ from sct_ros.networks.backbones.light import Light
 from sct_ros.networks.backbones.patches import Patches
 from sct_ros.networks.backbones.pointnet import PointNet
 from sct_ros.networks.backbones.pointnet2 import PointNet2
+from sct_ros.networks.backbones.profiles import Profiles
 from sct_ros.networks.backbones.spidercnn import SpiderCnn
 from sct_ros.networks.backbones.views import Views
 
@@ -25,6 +26,7 @@ BACKBONES: dict[str, Callable[[Architecture, Dimensions], Backbone]] = {
     "light": Light,
     "patches": Patches,
     "views": Views,
+    "profiles": Profiles,
     "pointnet": PointNet,
     "pointnet2": PointNet2,
     "dgcnn": Dgcnn,

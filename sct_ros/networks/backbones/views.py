@@ -20,39 +20,37 @@ _CUTMIX_SHARE = 0.3  # one side is swapped for another shape's
 _TURNED_SHARE = 0.7  # turned by a multiple of 90° and perhaps mirrored, if the frame is CAT's alone
 
 
-def render(points: Tensor) -> Tensor:
-    """(batch, 3, PIXELS, PIXELS, SLICES): the density of (batch, points, 3) in the cube from 0 to 1, along each axis.
+def render(row: Tensor, column: Tensor, depth: Tensor, rows: int, columns: int) -> Tensor:
+    """(batch, 3, rows, columns, SLICES): how many points lie in each cell of three images.
 
-    A point is shared linearly between the nearest two rows, columns and slices.
+    `row`, `column` and `depth` are (batch, 3, points), in cells. A point is shared linearly between the nearest two of
+    each. The slices form a ring: after the last comes the first.
     """
-    if points.is_cpu and torch.is_grad_enabled() and not points.requires_grad:
-        return cpu_kernels.splat(points, PIXELS, SLICES)
+    if row.is_cpu and torch.is_grad_enabled() and not row.requires_grad:
+        places = torch.stack([row, column, depth], 2).flatten(0, 1)
+        return cpu_kernels.splat(places, rows, columns, SLICES).reshape(-1, 3, rows, columns, SLICES)
 
-    def shares(coordinate: Tensor, cells: int) -> Tensor:
-        return (1 - (coordinate[..., None] * (cells - 1) - torch.arange(cells, device=points.device)).abs()).relu()
+    def distances(place: Tensor, cells: int) -> Tensor:
+        return (place[:, :, None] - torch.arange(cells, device=place.device)[:, None]).abs()
 
-    by_axis = points.transpose(1, 2)
-    pixels = shares(by_axis, PIXELS).unbind(1)  # (batch, points, PIXELS) each
-    slices = shares(by_axis, SLICES).unbind(1)
-    views = []
-    for axis in range(3):
-        rows = pixels[(axis + 1) % 3]
-        columns = pixels[(axis + 2) % 3]
-        views.append((slices[axis][..., None] * rows[:, :, None]).flatten(2).transpose(1, 2) @ columns)
-    return torch.stack(views, 1).reshape(-1, 3, SLICES, PIXELS, PIXELS).permute(0, 1, 3, 4, 2)
+    in_row = (1 - distances(row, rows)).relu()  # (batch, 3, rows, points)
+    in_column = (1 - distances(column, columns)).relu()
+    in_slice = ((distances(depth, SLICES) - SLICES / 2).abs() - (SLICES / 2 - 1)).relu()
+    images = in_row @ (in_column[:, :, :, None] * in_slice[:, :, None]).flatten(2, 3).transpose(2, 3)
+    return images.reshape(-1, 3, rows, columns, SLICES)
 
 
-def _fill_cube(points: Tensor) -> tuple[Tensor, Tensor]:
+def _fill_cube(points: Tensor, stretch: float) -> tuple[Tensor, Tensor]:
     """The points in the cube from 0 to 1, and the (batch, 3) logs of their box's sides over the longest.
 
-    Short sides are stretched part of the way, so that a thin shape gets more pixels.
+    Short sides are stretched, so that a thin shape gets more pixels: not at all at 0, and to the cube's faces at 1.
     """
     by_axis = points.transpose(1, 2)
     low = by_axis.amin(2)[:, None]
     high = by_axis.amax(2)[:, None]
     longest = (high - low).amax(2, keepdim=True) + 1e-6
     sides = (high - low) / longest + 0.02
-    return (points - (low + high) / 2) / (longest * sides.sqrt()) + 0.5, sides[:, 0].log()
+    return (points - (low + high) / 2) / (longest * sides**stretch) + 0.5, sides[:, 0].log()
 
 
 def _cutmix(points: Tensor) -> tuple[Tensor, Tensor]:
@@ -96,8 +94,10 @@ class Views(PointBackbone):
     """One network judges each view, and the three are pooled. Channels of a point past the third are ignored.
 
     After CAT alone, the views are along the axes of `plane_frame`, and inference averages over four mirror images.
+    A subclass draws other images by replacing `draw`, `reverse_axes` and `swap_axes`.
     """
 
+    STRETCH = 0.5  # see `_fill_cube`
     turns: Tensor  # (turns, 3, 3)
 
     def __init__(self, architecture: Architecture, dimensions: Dimensions) -> None:
@@ -134,12 +134,13 @@ class Views(PointBackbone):
             positions = centred / radius(centred)
             if self.frame_is_ambiguous:
                 positions = positions @ self._frame(positions.detach())
-            in_cube, log_sides = _fill_cube(positions)
+            in_cube, log_sides = _fill_cube(positions, self.STRETCH)
             drawn = in_cube
             if self.training and self.votes is not None:
                 drawn, swapped = _cutmix(in_cube)
                 outputs["swapped"] = swapped.expand(-1, 3, 1)
-            images = (render(drawn) * (PIXELS * PIXELS * SLICES / 2 / points.shape[1]) + 1).log()
+            counts = self.draw(drawn.transpose(1, 2))
+            images = (counts * (int(counts.shape[2]) * int(counts.shape[3]) * SLICES / 2 / points.shape[1]) + 1).log()
             # (batch, 3, 3): each view's depth, height and width.
             sides = torch.stack([log_sides.roll(-axis, 1) for axis in range(3)], 1) + 0.6
 
@@ -152,18 +153,31 @@ class Views(PointBackbone):
             outputs["votes"] = self.votes(views).float()
         return Encoded(self.dropout(state), (in_cube, state), outputs)
 
+    def draw(self, coordinates: Tensor) -> Tensor:
+        """What `render` gives for (batch, 3, points) coordinates from 0 to 1: an image along each axis."""
+        pixels = coordinates * (PIXELS - 1)
+        return render(pixels.roll(-1, 1), pixels.roll(-2, 1), coordinates * (SLICES - 1), PIXELS, PIXELS)
+
+    def reverse_axes(self, images: Tensor) -> Tensor:
+        """The images that the shape would give with every axis reversed."""
+        return images.flip(2, 3, 4)
+
+    def swap_axes(self, images: Tensor) -> Tensor:
+        """The images that the shape would give with two axes swapped, though in another order."""
+        return images.transpose(2, 3)
+
     def _frame(self, positions: Tensor) -> Tensor:
         """Like shapes get unlike frames: axes swap and change sign. Training imitates that."""
-        frame = plane_frame(positions, positions[:, : self.centres])
         if not self.training:
-            return frame
+            return plane_frame(positions, positions[:, : self.centres])
+        frame = plane_frame(positions[:, ::2], positions[:, : self.centres : 2])  # a quarter of the work
         count = positions.shape[0]
         turn = torch.randint(len(self.turns), (count,), device=positions.device)
         turned = torch.rand(count, device=positions.device) < _TURNED_SHARE
         return frame @ self.turns[turn * turned] @ from_vector(0.02 * torch.randn(count, 3, device=positions.device))
 
     def _judge_views(self, images: Tensor, sides: Tensor) -> Tensor:
-        """(batch, 3, channels), from what `render` gives."""
+        """(batch, 3, channels), from the logs of what `draw` gives."""
         maps = self.convolutions(images.flatten(0, 1).permute(0, 3, 1, 2)).permute(0, 2, 3, 1).flatten(1, 2)
         views = self.view(torch.cat([maps.mean(1), maps.amax(1)], 1)).reshape(-1, 3, self.view.out_features)
         return self.norm(views + self.sides(sides)).relu()
@@ -173,9 +187,9 @@ class Views(PointBackbone):
 
     def _mirror_average(self, images: Tensor, sides: Tensor) -> Tensor:
         """The mean state of the shape as it is, with every axis reversed, with two axes swapped, and with both."""
-        images = torch.cat([images, images.flip(2, 3, 4)])
+        images = torch.cat([images, self.reverse_axes(images)])
         sides = torch.cat([sides, sides])
-        images = torch.cat([images, images.transpose(2, 3)])
+        images = torch.cat([images, self.swap_axes(images)])
         sides = torch.cat([sides, sides.flip(2).roll(1, 2)])
         states = self._pool_views(self._judge_views(images, sides))
         return states.reshape(4, -1, self.view.out_features).mean(0)

@@ -32,7 +32,7 @@ def simulated_set(seed: int, scans: int, segment: Segment | None = None) -> Obje
     rng = np.random.default_rng(seed)
     examples = []
     parts = []
-    progress = tqdm(_scans(seed, scans), total=scans, unit="scan", disable=None)
+    progress = tqdm(simulated_scans(seed, scans), total=scans, unit="scan", disable=None)
     for index, (world, returns) in enumerate(progress):
         cut = _cut(rng, world, returns, segment)
         group = f"street-{seed}-{index // _SCANS_PER_WORLD}"
@@ -44,7 +44,8 @@ def simulated_set(seed: int, scans: int, segment: Segment | None = None) -> Obje
     return replace(object_set(examples), parts=np.concatenate(parts), part_names=PARTS)
 
 
-def _scans(seed: int, count: int) -> Iterator[tuple[World, Returns]]:
+def simulated_scans(seed: int, count: int) -> Iterator[tuple[World, Returns]]:
+    """Random worlds, each with a scan by a random sensor."""
     for first in range(0, count, _SCANS_PER_WORLD):
         rng = np.random.default_rng([seed, first])
         indoors = rng.random() < _ROOM_SHARE
@@ -55,9 +56,10 @@ def _scans(seed: int, count: int) -> Iterator[tuple[World, Returns]]:
             if indoors:
                 sensor = sensor._replace(height=rng.uniform(0.25, 2))
             returns = scanner.scan_from(rng, sensor, spot)
-            if not indoors and rng.random() < 0.06:  # a second LiDAR on the same vehicle
+            if not indoors and rng.random() < 0.08:  # a second LiDAR on the same vehicle
                 second = scanner.scan_from(rng, random_sensor(rng), spot + rng.uniform(-0.9, 0.9, 2))
-                returns = merge([returns, second])
+                misplaced = second.origin + rng.normal(0, 0.03, 3)  # its calibration is a little off
+                returns = merge([returns, second._replace(origin=misplaced)])
             yield world, returns
 
 

@@ -25,6 +25,7 @@ VIEW = record_type(
     point_count=int,
     centroid=(float, 3),  # metres: their mean
     overturned=bool,
+    verified=bool,  # whether its odds are the verifier's
 )
 Views = Annotated[np.ndarray, Layout(VIEW)]
 
@@ -50,7 +51,12 @@ def is_vehicle(results: Results) -> np.ndarray:
 
 @subroutine
 def doubt(result: Record, view: Record) -> float:
-    """Log odds against a sighting that has few points, or whose centre the model itself cannot place."""
+    """Log odds against a sighting that has few points, or whose centre the model itself cannot place.
+
+    The verifier has already weighed both.
+    """
+    if view.verified:
+        return 0.0
     sparseness = _SPARSE_POINTS / min(max(view.point_count, MIN_POINTS), _SPARSE_POINTS)
     vagueness = result.center_sigma / (_USUAL_SIGMA * (longest(vector(result.size)) + 1))
     has_pose = result.up_probability > 0

@@ -28,7 +28,7 @@ _ROW_SIGMA = 0.35  # metres: how well the other must be placed
 
 
 def in_context(detections: Detections, clusters: Clusters, up: np.ndarray | None) -> Detections:
-    """With lower odds for what floats above the ground, and higher ones for a vehicle in a row of vehicles.
+    """With lower odds for what floats above the ground, and higher ones for an unverified vehicle in a row of vehicles.
 
     Clusters come without the ground, so it is bounded from above in two ways, and the higher bound counts: reflections
     and embankments put clusters below the road, and there may be few other road users.
@@ -44,7 +44,8 @@ def in_context(detections: Detections, clusters: Clusters, up: np.ndarray | None
     else:
         ground = np.maximum(ground, _ground_by_road_users(results.records, bottoms, sure))
     floating = np.maximum(bottoms - ground - _FREE_CLEARANCE, 0)
-    log_odds = _ROW_LOG_ODDS * _is_in_row(results.records, bottoms, sure) - _FLOATING_COST * floating
+    in_row = _is_in_row(results.records, bottoms, sure) & ~detections.views["verified"]
+    log_odds = _ROW_LOG_ODDS * in_row - _FLOATING_COST * floating
     return detections._replace(results=results.with_odds(np.exp(np.maximum(log_odds, -20))))
 
 

@@ -25,11 +25,13 @@ from sct_ros.scene.merging import merge_fragments, second_look
 from sct_ros.scene.models import Models
 from sct_ros.scene.overlap import crop
 from sct_ros.scene.plausibility import in_context
+from sct_ros.scene.range_image import RangeImage
 from sct_ros.scene.relabel import relabelled
 from sct_ros.scene.survey import Survey, Surveyor
 from sct_ros.scene.threshold import all_unknown, thresholded, thresholded_tracks
 from sct_ros.scene.tracking import Tracker
 from sct_ros.scene.up import Z_UP
+from sct_ros.scene.verifier import Verify, shipped_verifier
 from sct_ros.settings import PipelineSettings
 from sct_ros.storage import convert
 from sct_ros.tracks import Frame, Tracks
@@ -68,6 +70,7 @@ class Scene:
         self.recognizer = self._models.chosen
         self.labels = self.recognizer.labels
         self.min_score = settings.min_score
+        self.verifier: Verify = shipped_verifier()
 
     @classmethod
     def load(cls, **settings: Any) -> Scene:
@@ -114,6 +117,8 @@ class Scene:
         missed, places = missing(predicted, merged.detections.results)
         crops = crop(points, places)
         detections, found = second_look(merged, crops, examined.judge_likely)
+        if survey.up is not None and survey.grouped.sensor is not None:
+            detections = self.verifier(detections, RangeImage.of(scan.points, survey.grouped.sensor, survey.up))
         detections = in_context(detections, points, survey.up)
         tracks = sensor.tracker.update(predicted, detections, missed[crops.box_rows], found, survey.up)
         sensor.ego_motion.advance(scan)

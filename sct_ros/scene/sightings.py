@@ -62,6 +62,7 @@ def start_tracks(
         track.id = NO_TRACK
         track.evidence_sum = _evidence(track, result, probabilities[seen], background_id, views[seen])
         track.evidence_weight = 1
+        track.verified = views[seen].verified
         track.sightings = 1
         track.class_id = result.class_id
         _add_classes(class_sums[row], probabilities[seen], background_id, views[seen])

@@ -69,6 +69,7 @@ TRACK = record_type(
     class_id=int,
     evidence_sum=float,  # that it is a road user, in log odds
     evidence_weight=float,
+    verified=bool,  # whether its first sighting was
 )
 TrackRecords = Annotated[np.ndarray, Layout(TRACK)]
 

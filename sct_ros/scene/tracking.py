@@ -35,6 +35,8 @@ MAX_TRACKS = 1000  # of one sensor; those that are least believed give way
 _FIRST_BELIEF = 1.6
 _KEPT_BELIEF = 1.4
 _LOST_BELIEF = -4.0
+# Later, most road users already have a track, and a new sighting is more likely false. In a first scan all are new.
+_FIRST_SCAN_BELIEF = 0.3  # for one that is verified; it needs as much again with each sighting, up to `_KEPT_BELIEF`
 
 # Seconds for which a hidden object is still published, keeps its id, and is remembered if it never had one.
 _SHOWN_HIDDEN = 0.55
@@ -58,10 +60,12 @@ class Tracker:
         self._track_ids = track_ids
         self._labels = labels
         self._state: TrackState | None = None
+        self._is_first_scan = True
         self._sensor_velocity = np.zeros(3)  # over the ground, when that was last known
 
     def predict(self, step: Step | None, has_pose: bool) -> TrackState:
         """Where the tracks should be in the next scan. Without a `step`, all start afresh."""
+        self._is_first_scan = self._state is None or step is None
         if self._state is None or step is None:
             return TrackState.empty(len(self._labels), over_ground=has_pose)
         if step.motion is not None:
@@ -109,7 +113,7 @@ class Tracker:
 
     def _numbered(self, state: TrackState) -> np.ndarray:
         """The rows to publish, by rising id. Those that are new to it get theirs."""
-        shown = _shown(state.records)
+        shown = _shown(state.records, self._is_first_scan)
         ids = state.records["id"]
         for row in shown[ids[shown] == NO_TRACK]:
             ids[row] = next(self._track_ids)
@@ -208,15 +212,22 @@ def _is_within(inner: Record, outer: Record) -> bool:
 
 
 @kernel
-def _shown(tracks: TrackRecords) -> np.ndarray:
+def _shown(tracks: TrackRecords, is_first_scan: bool) -> np.ndarray:
     rows = np.empty(len(tracks), np.int64)
     count = 0
     for row, track in enumerate(tracks):
-        is_believed = belief(track) >= (_FIRST_BELIEF if track.id == NO_TRACK else _KEPT_BELIEF)
+        is_believed = belief(track) >= _needed_belief(track, is_first_scan)
         if is_believed and track.unseen <= min(_SHOWN_HIDDEN, _SHOWN_PER_SIGHTING * (track.sightings - 1)):
             rows[count] = row
             count += 1
     return rows[:count]
+
+
+@subroutine
+def _needed_belief(track: Record, is_first_scan: bool) -> float:
+    if track.id == NO_TRACK and not (is_first_scan and track.verified):
+        return _FIRST_BELIEF
+    return min(_FIRST_SCAN_BELIEF * track.sightings, _KEPT_BELIEF) if track.verified else _KEPT_BELIEF
 
 
 @kernel

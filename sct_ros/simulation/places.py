@@ -4,18 +4,17 @@ import numpy as np
 from numpy.random import Generator
 
 from sct_ros.simulation import clutter, furniture, people, vehicles
-from sct_ros.simulation.mesh import Mesh
+from sct_ros.simulation.mesh import Mesh, log_uniform
+from sct_ros.simulation.relief import with_relief
 from sct_ros.simulation.street import line_with_buildings
 from sct_ros.simulation.world import Kinds, Terrain, World, choose
 
-_PARKED: Kinds = {vehicles.varied_car: 8, vehicles.varied_van: 1.6, vehicles.varied_truck: 0.5}
-_TRAFFIC: Kinds = {
-    vehicles.varied_car: 6,
-    vehicles.varied_van: 1.6,
-    vehicles.varied_truck: 1.5,
-    people.cyclist: 2.5,
-    people.motorcyclist: 0.3,
-}
+_CAR = with_relief(vehicles.varied_car)
+_VAN = with_relief(vehicles.varied_van)
+_TRUCK = with_relief(vehicles.varied_truck)
+_PARKED: Kinds = {_CAR: 8, _VAN: 1.6, _TRUCK: 0.5}
+_QUEUEING: Kinds = {_CAR: 6, _VAN: 1.2, _TRUCK: 1.5}
+_TRAFFIC: Kinds = {_CAR: 6, _VAN: 1.6, _TRUCK: 1.5, people.cyclist: 2.5, people.motorcyclist: 0.3}
 _PEOPLE: Kinds = {
     people.pedestrian: 2,
     people.walking_person: 5,
@@ -47,6 +46,12 @@ def busy_street(rng: Generator, spots: int = 1, reach: float = 60) -> World:
         world.scatter(rng, {furniture.building: 1}, length * 0.15, reach, (verge + 3, verge + 5), 0.01)
     if rng.random() < 0.35:
         _car_park(rng, world, np.array([rng.uniform(-reach, reach / 2), rng.choice([-1, 1]) * (verge + 3)]))
+    for spot in places[np.abs(aside) < kerb - 1]:
+        if rng.random() < 0.4:  # in the sensor's lane, or the next
+            _queue(rng, world, _QUEUEING, spot + np.array([0, rng.choice([0, 0, -3.2, 3.2])]), gaps=(1.5, 20))
+    for side in (-1, 1):
+        if rng.random() < 0.3:
+            _queue(rng, world, _PARKED, np.array([rng.uniform(-reach, reach) / 2, side * (kerb - 0.9)]), gaps=(0.5, 3))
     world.scatter(rng, _TRAFFIC, length * rng.uniform(0.04, 0.2), reach, (0, kerb - 1), 0.06)
     world.scatter(rng, _PARKED, length * rng.uniform(0, 0.3), reach, (kerb - 1.1, kerb - 0.6), 0.04)
     world.scatter(rng, {**_PEOPLE, people.cyclist: 3}, length * rng.uniform(0.05, 0.2), reach, (kerb / 3, verge), np.pi)
@@ -92,6 +97,19 @@ def _car_park(rng: Generator, world: World, corner: np.ndarray) -> None:
             if rng.random() < 0.8:
                 position = corner + np.array([bay * bay_width, np.sign(corner[1]) * row * 6])
                 world.place(maker(rng), position, rng.choice([-1, 1]) * np.pi / 2 + rng.normal(0, 0.03))
+
+
+def _queue(rng: Generator, world: World, kinds: Kinds, start: np.ndarray, gaps: tuple[float, float]) -> None:
+    """Vehicles one behind another, from an (x, y) position along the road. Each hides most of the next."""
+    direction = rng.choice([-1, 1])
+    yaw = np.pi * rng.integers(2)
+    along = 1.0
+    for maker in choose(rng, kinds, int(rng.integers(1, 7))):
+        mesh = maker(rng)
+        x = mesh.arrays()[0][..., 0] * np.cos(yaw) * direction
+        along += log_uniform(rng, *gaps) - x.min()
+        world.place(mesh, start + np.array([direction * along, rng.normal(0, 0.3)]), yaw + rng.normal(0, 0.02))
+        along += x.max()
 
 
 def _people_beside(rng: Generator, world: World, count: int) -> None:

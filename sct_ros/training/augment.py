@@ -13,6 +13,11 @@ from sct_ros.training.recipe import Augmentation
 
 NO_PART = -1
 
+# Degrees: the bands of elevation and of azimuth that hold about one beam and one column of a 64-beam sensor.
+_BEAM_WIDTH = 0.38
+_COLUMN_WIDTH = 0.175
+_FAR_POINTS = (11, 45)  # about how many a cluster has after it has receded
+
 
 class Examples(NamedTuple):
     """Augmented clusters with their truth, in metres from where each one's barycentre was."""
@@ -52,6 +57,7 @@ def augment(
     origin = clusters.mean(clusters.xyz)  # (3, clusters)
     centred = Clusters((clusters.xyz - clusters.spread(origin)).astype(np.float32), clusters.counts)
     kept = _kept_points(rng, centred, origin, strength, settings)
+    kept, range_factor = _receded(rng, centred, origin, kept, settings.recede * strength)
     noisy, parts = _with_noise(rng, centred.keep(kept), parts[kept], strength, settings)
 
     deviation = 0.7 * np.where(background, settings.background_scale, settings.scale)[:, None]
@@ -73,7 +79,7 @@ def augment(
         rotation,
         center=moved(box[:, :3]),
         size=box[:, 3:6] * scale,
-        sensor=moved(np.zeros(3)),
+        sensor=moved(origin.T * (1 - range_factor[:, None]) * (1, 1, 0)),
         ground=moved(np.column_stack([origin[0], origin[1], np.broadcast_to(ground, count)])),
     )
 
@@ -132,20 +138,51 @@ def _kept_points(
     return filtered(kept, settings.drop, survives)
 
 
+def _receded(
+    rng: Generator, centred: Clusters, origin: np.ndarray, kept: np.ndarray, chance: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """By its `chance`, a cluster is seen from so far that only a few of its points are left, in rows and columns.
+
+    Gives which (points,) those are, or else `kept`, and the (clusters,) factor on the range of each.
+    """
+    count = len(centred)
+    if not chance.any():
+        return kept, np.ones(count)
+    share = np.exp(rng.uniform(*np.log(_FAR_POINTS), count)) / centred.counts
+    aspect = np.exp(rng.uniform(np.log(1.5), np.log(8), count))  # of the gap between beams to that between columns
+    column_gap = np.maximum(np.sqrt(_BEAM_WIDTH * _COLUMN_WIDTH / (share * aspect)), _COLUMN_WIDTH)
+    beam_gap = np.maximum(_BEAM_WIDTH * _COLUMN_WIDTH / (share * column_gap), _BEAM_WIDTH)
+    from_sensor = centred.xyz + _per_point(centred, origin)
+    on_beam = _in_bands(rng, centred, _elevation(from_sensor), _BEAM_WIDTH, beam_gap)
+    far = on_beam & _in_bands(rng, centred, _azimuth(from_sensor), _COLUMN_WIDTH, column_gap)
+    is_few = centred.reduce(np.add, far.astype(np.int32)) < MIN_POINTS
+    chosen = (rng.random(count) < chance) & (share < 1) & ~is_few
+    return np.where(centred.spread(chosen), far, kept), np.where(chosen, column_gap / _COLUMN_WIDTH, 1)
+
+
 def _on_fewer_beams(rng: Generator, clusters: Clusters, from_sensor: np.ndarray) -> np.ndarray:
-    """(points,): those in bands of elevation that are 0.38° wide and 0.7° to 2° apart."""
-    x, y, z = from_sensor
-    elevation = np.degrees(np.arctan2(z, np.sqrt(x * x + y * y)))
-    spacing = rng.uniform(0.7, 2, len(clusters))
-    phase = elevation / _per_point(clusters, spacing) + _per_point(clusters, rng.random(len(clusters)))
-    return phase - np.floor(phase) < _per_point(clusters, 0.38 / spacing)
+    """(points,): those on beams that are 0.7° to 2° apart."""
+    return _in_bands(rng, clusters, _elevation(from_sensor), _BEAM_WIDTH, rng.uniform(0.7, 2, len(clusters)))
 
 
 def _on_fewer_columns(rng: Generator, clusters: Clusters, from_sensor: np.ndarray) -> np.ndarray:
-    """(points,): those in one half of every 0.35° of azimuth."""
-    azimuth = np.degrees(np.arctan2(from_sensor[1], from_sensor[0]))
-    phase = azimuth / 0.35 + _per_point(clusters, rng.random(len(clusters)))
-    return phase - np.floor(phase) < 0.5
+    """(points,): those in every other column."""
+    return _in_bands(rng, clusters, _azimuth(from_sensor), _COLUMN_WIDTH, np.full(len(clusters), 2 * _COLUMN_WIDTH))
+
+
+def _in_bands(rng: Generator, clusters: Clusters, angles: np.ndarray, width: float, gap: np.ndarray) -> np.ndarray:
+    """(points,): those whose angle is in a band of this `width`. Each cluster's bands recur after its `gap`."""
+    phase = angles / _per_point(clusters, gap) + _per_point(clusters, rng.random(len(clusters)))
+    return phase - np.floor(phase) < _per_point(clusters, width / gap)
+
+
+def _elevation(from_sensor: np.ndarray) -> np.ndarray:
+    x, y, z = from_sensor
+    return np.degrees(np.arctan2(z, np.sqrt(x * x + y * y)))
+
+
+def _azimuth(from_sensor: np.ndarray) -> np.ndarray:
+    return np.degrees(np.arctan2(from_sensor[1], from_sensor[0]))
 
 
 def _unoccluded(rng: Generator, centred: Clusters, origin: np.ndarray) -> np.ndarray:

@@ -32,6 +32,7 @@ class Augmentation(Settings, frozen=True):
 
     strip_ground: Share = 0.4
     thin_beams: Share = 0.3
+    recede: Share = 0.0
     cut: Share = 0.2
     drop: Share = 0.3
     stray: Share = 0.1

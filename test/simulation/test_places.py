@@ -7,6 +7,7 @@ from sct_ros.simulation.lidar import BEAMS_16, Scanner, spinning_sensor
 from sct_ros.simulation.mesh import Mesh
 from sct_ros.simulation.objects import cut_as_users_do, cut_by_object, heights, labelled
 from sct_ros.simulation.places import busy_street, room
+from sct_ros.simulation.relief import with_relief
 from sct_ros.simulation.world import Terrain, World
 
 PEOPLE = [
@@ -29,6 +30,18 @@ def test_every_maker_gives_finite_meshes_and_road_users_stand_on_the_ground(make
         assert np.isfinite(body.box).all() == (maker in ROAD_USERS)
         if maker in ROAD_USERS:
             assert body.box[2] - body.box[5] / 2 == pytest.approx(0, abs=0.2)
+
+
+@pytest.mark.parametrize("maker", [vehicles.varied_car, vehicles.varied_van, vehicles.varied_truck])
+def test_relief_moves_the_ends_inward_and_keeps_the_size(maker):
+    for seed in range(8):
+        plain = maker(np.random.default_rng(seed))
+        shaped = with_relief(maker)(np.random.default_rng(seed))
+        length, *others = np.ptp(plain.arrays()[0], axis=(0, 1)) - np.ptp(shaped.arrays()[0], axis=(0, 1))
+        assert 0 < length < 0.6
+        assert others == [0, 0]
+        assert shaped.label == plain.label
+        assert len(shaped.arrays()[0]) > len(plain.arrays()[0])
 
 
 @pytest.mark.parametrize("gap", [0.1, 0.4])

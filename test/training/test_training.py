@@ -199,6 +199,21 @@ def test_augmented_objects_keep_enough_points_and_stay_in_their_boxes(simulated)
         assert np.mean((np.abs((points - center) @ rotation) < size / 2 + 0.2).all(1)) > 0.75
 
 
+def test_a_receded_object_has_few_points_and_a_farther_sensor(simulated):
+    objects = ObjectSet.load(simulated)
+    objects = objects.take(np.flatnonzero(objects.clusters.counts > 150))
+    ones, parts = np.ones(len(objects)), objects.parts.astype(int)
+    only = Augmentation(strip_ground=0, thin_beams=0, recede=1, cut=0, drop=0, scale=0, tilt=0)
+    examples = augment(np.random.default_rng(0), objects.clusters, parts, objects.box, ones < 0, ones, only)
+    receded = examples.clusters.counts < objects.clusters.counts
+    assert receded.mean() > 0.5
+    assert examples.clusters.counts.min() >= 10
+    assert np.median(examples.clusters.counts[receded]) < 45
+    factor = np.linalg.norm(examples.sensor[:, :2], axis=1) / np.hypot(*objects.clusters.mean(objects.clusters.xyz)[:2])
+    assert factor[~receded] == pytest.approx(1)
+    assert np.median(factor[receded]) > 1.5
+
+
 def test_turning_described_points_equals_describing_turned_ones():
     generator = torch.Generator().manual_seed(0)
     points, vectors = torch.randn(4, 40, 3, generator=generator), 0.3 * torch.randn(4, 3, generator=generator)

@@ -16,11 +16,11 @@ from sct_ros.settings import PipelineSettings
 
 # Log odds by which the upright model is made to name more. A doubtful cluster then has a class and a whole box, with
 # its true probability, and its surroundings and later scans decide.
-_LENIENCE = 2.0
+_LENIENCE = 3.0
 
 # By so much the screen's logit must be higher than for a cluster alone. What it then passes over is very doubtful,
 # and is looked at again in the next scan.
-_STRICTER_SCREEN = 0.7
+_STRICTER_SCREEN = 0.0
 
 
 class Models:

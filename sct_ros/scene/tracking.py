@@ -36,7 +36,8 @@ _FIRST_BELIEF = 1.6
 _KEPT_BELIEF = 1.4
 _LOST_BELIEF = -4.0
 # Later, most road users already have a track, and a new sighting is more likely false. In a first scan all are new.
-_FIRST_SCAN_BELIEF = 0.3  # for one that is verified; it needs as much again with each sighting, up to `_KEPT_BELIEF`
+_FIRST_SCAN_BELIEF = 0.3
+_KEPT_VERIFIED = 0.6
 
 # Seconds for which a hidden object is still published, keeps its id, and is remembered if it never had one.
 _SHOWN_HIDDEN = 0.55
@@ -227,7 +228,7 @@ def _shown(tracks: TrackRecords, is_first_scan: bool) -> np.ndarray:
 def _needed_belief(track: Record, is_first_scan: bool) -> float:
     if track.id == NO_TRACK and not (is_first_scan and track.verified):
         return _FIRST_BELIEF
-    return min(_FIRST_SCAN_BELIEF * track.sightings, _KEPT_BELIEF) if track.verified else _KEPT_BELIEF
+    return min(_FIRST_SCAN_BELIEF * track.sightings, _KEPT_VERIFIED) if track.verified else _KEPT_BELIEF
 
 
 @kernel

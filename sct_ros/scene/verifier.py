@@ -17,7 +17,7 @@ import numpy as np
 from sct_ros.bundle.archive import SHIPPED
 from sct_ros.compiled import Floats, Floats2D, Record, kernel, subroutine
 from sct_ros.geometry.vectors import column, dot, minus, norm, squared_gap, vector
-from sct_ros.labels import PEOPLE, STANDARD
+from sct_ros.labels import BACKGROUND, PEOPLE, STANDARD
 from sct_ros.results import ResultRecords, Results
 from sct_ros.scene.detections import PERSON_LENGTH, Detections, Views
 from sct_ros.scene.range_image import RangeImage
@@ -30,6 +30,7 @@ _NEIGHBOURHOODS = (3.0, 7.0, 14.0)  # metres within which other road users are c
 _NEIGHBOUR_KINDS = 3  # vehicles, those of them that are parallel, and people
 FEATURES = _OWN + len(_NEIGHBOURHOODS) * _NEIGHBOUR_KINDS + ZONES * FATES
 
+_ROAD_USERS = tuple(label for label in STANDARD if label != BACKGROUND)
 _MOST_LOG_ODDS = 11.5
 _SURE_LOG_ODDS = 3.0  # of a road user that counts as a neighbour
 _PARALLEL = math.cos(math.radians(18))
@@ -87,7 +88,7 @@ def shipped_verifier() -> Verifier:
 def is_verifiable(detections: Detections) -> np.ndarray:
     """(rows,) bool."""
     results = detections.results
-    is_standard = _is_among(results, STANDARD) & (results.background_id >= 0)
+    is_standard = _is_among(results, _ROAD_USERS) & (results.background_id >= 0)
     return is_standard & results.has_pose & ~detections.views["overturned"]
 
 

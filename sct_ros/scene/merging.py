@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sct_ros.compiled import Floats2D, Integers, Mask, kernel
+from sct_ros.compiled import Floats, Floats2D, Integers, Mask, kernel
 from sct_ros.geometry.clusters import Clusters, Summaries
 from sct_ros.geometry.vectors import plus, scaled, store, vector
 from sct_ros.results import ResultRecords, Results, copy_result, is_road_user, scale_odds
@@ -16,6 +16,7 @@ from sct_ros.scene.overlap import Crops, covers, grown, holds, interior, touches
 Judge = Callable[[Clusters], Results]
 
 _WORTH_JUDGING = 0.1  # the share of an object's points that its lesser fragments must have for it to be judged again
+_LIKELY = 0.5  # the probability of a road user under which its box takes in no likelier one
 _REJECTED_ODDS = 0.2  # the factor on a road user's odds if it looks like background together with its fragments
 _SEARCH_ODDS = 0.12  # the same for points that a box has cut out, which flatters them
 
@@ -33,7 +34,9 @@ def merge_fragments(candidates: Candidates) -> Merged:
     (users,) = results.is_road_user.nonzero()
     quality = (results.road_user_probability * np.sqrt(clusters.counts))[users]
     users = users[(-quality).argsort(kind="stable")]
-    leaders, views, links = _group(clusters.xyz, clusters.summaries, results.records, candidates.overturned, users)
+    leaders, views, links = _group(
+        clusters.xyz, clusters.summaries, results.records, results.road_user_probability, candidates.overturned, users
+    )
 
     point_count = views["point_count"]
     is_fragmented = (clusters.counts[leaders] < (1 - _WORTH_JUDGING) * point_count) & ~views["overturned"]
@@ -63,9 +66,12 @@ def second_look(merged: Merged, crops: Crops, judge: Judge) -> tuple[Detections,
 
 @kernel
 def _group(
-    xyz: Floats2D, clusters: Summaries, results: ResultRecords, overturned: Mask, users: Integers
+    xyz: Floats2D, clusters: Summaries, results: ResultRecords, road_user: Floats, overturned: Mask, users: Integers
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The cluster that leads each object, the objects' `VIEW`s, and their links to all their clusters."""
+    """The cluster that leads each object, the objects' `VIEW`s, and their links to all their clusters.
+
+    `road_user` is each cluster's probability of being one.
+    """
     is_person = np.zeros(len(clusters), np.bool_)
     for row in users:
         is_person[row] = results[row].size[0] < PERSON_LENGTH
@@ -87,6 +93,8 @@ def _group(
                     continue
                 # A person who stands beside a car, or beside another person, is no fragment of it. Its driver is.
                 if is_person[row] and not holds(inside, vector(results[row].center)):
+                    continue
+                if road_user[leader] < _LIKELY < road_user[row]:  # a wall that might be a truck must hide nobody
                     continue
             taken[row] = True
             links[link_count, 0] = count

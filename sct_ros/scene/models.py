@@ -18,10 +18,6 @@ from sct_ros.settings import PipelineSettings
 # its true probability, and its surroundings and later scans decide.
 _LENIENCE = 3.0
 
-# By so much the screen's logit must be higher than for a cluster alone. What it then passes over is very doubtful,
-# and is looked at again in the next scan.
-_STRICTER_SCREEN = 0.0
-
 
 class Models:
     """An any-pose model finds up and what is overturned; an upright one is the better judge of all that stands level.
@@ -66,8 +62,7 @@ def _lenient(model: Recognizer) -> Recognizer:
     """The same networks, with a lower prior for background."""
     calibration = model.manifest.calibration
     prior = calibration.prior | {BACKGROUND: calibration.prior.get(BACKGROUND, 0.0) - _LENIENCE}
-    calibration = replace(calibration, prior=prior, screen_threshold=calibration.screen_threshold + _STRICTER_SCREEN)
-    return Recognizer(replace(model.manifest, calibration=calibration), model.backend)
+    return Recognizer(replace(model.manifest, calibration=replace(calibration, prior=prior)), model.backend)
 
 
 def _unscreened(model: Recognizer) -> Recognizer:

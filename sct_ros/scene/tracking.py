@@ -35,9 +35,9 @@ MAX_TRACKS = 1000  # of one sensor; those that are least believed give way
 _FIRST_BELIEF = 1.6
 _KEPT_BELIEF = 1.4
 _LOST_BELIEF = -4.0
-# Later, most road users already have a track, and a new sighting is more likely false. In a first scan all are new.
-_FIRST_SCAN_BELIEF = 0.3
-_KEPT_VERIFIED = 0.6
+# The verifier's odds can be taken at their word, so what it has judged stays published down to this. That is also
+# enough in a first scan, in which all road users are new. Later most have a track, and what is new is more often false.
+_VERIFIED_BELIEF = 0.6
 
 # Seconds for which a hidden object is still published, keeps its id, and is remembered if it never had one.
 _SHOWN_HIDDEN = 0.55
@@ -226,9 +226,9 @@ def _shown(tracks: TrackRecords, is_first_scan: bool) -> np.ndarray:
 
 @subroutine
 def _needed_belief(track: Record, is_first_scan: bool) -> float:
-    if track.id == NO_TRACK and not (is_first_scan and track.verified):
-        return _FIRST_BELIEF
-    return min(_FIRST_SCAN_BELIEF * track.sightings, _KEPT_VERIFIED) if track.verified else _KEPT_BELIEF
+    if track.verified and (track.id != NO_TRACK or is_first_scan):
+        return _VERIFIED_BELIEF
+    return _FIRST_BELIEF if track.id == NO_TRACK else _KEPT_BELIEF
 
 
 @kernel

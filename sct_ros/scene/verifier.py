@@ -17,8 +17,8 @@ import numpy as np
 from sct_ros.bundle.archive import SHIPPED
 from sct_ros.compiled import Floats, Floats2D, Record, kernel, subroutine
 from sct_ros.geometry.vectors import column, dot, minus, norm, squared_gap, vector
-from sct_ros.labels import BACKGROUND, PEOPLE, STANDARD
-from sct_ros.results import ResultRecords, Results
+from sct_ros.labels import BACKGROUND, STANDARD
+from sct_ros.results import ResultRecords
 from sct_ros.scene.detections import PERSON_LENGTH, Detections, Views
 from sct_ros.scene.range_image import RangeImage
 from sct_ros.scene.sight_lines import FATES, ZONES, count_beams
@@ -30,16 +30,15 @@ _NEIGHBOURHOODS = (3.0, 7.0, 14.0)  # metres within which other road users are c
 _NEIGHBOUR_KINDS = 3  # vehicles, those of them that are parallel, and people
 FEATURES = _OWN + len(_NEIGHBOURHOODS) * _NEIGHBOUR_KINDS + ZONES * FATES
 
-_ROAD_USERS = tuple(label for label in STANDARD if label != BACKGROUND)
 _MOST_LOG_ODDS = 11.5
 _SURE_LOG_ODDS = 3.0  # of a road user that counts as a neighbour
 _PARALLEL = math.cos(math.radians(18))
 
-# Log odds by which real streets differ from simulated ones.
-_PERSON_COST = 1.0  # they have fewer people
-_DENSE_COST = 0.7  # and more kinds of things, which only many points show: for each factor of e over `_FEW_POINTS`
+# Real streets have more kinds of things than simulated ones. With few points all look alike, but with many, a thing
+# that the model has never seen can get any verdict.
+_NOVELTY_COST = 0.6  # log odds for each factor of e by which a sighting has more than a few points
 _FEW_POINTS = 40
-_MANY_POINTS = 300
+_MANY_POINTS = 300  # from which the cost stays the same
 
 Verify = Callable[[Detections, RangeImage], Detections]
 
@@ -53,13 +52,12 @@ class Verifier:
 
     def __call__(self, detections: Detections, image: RangeImage) -> Detections:
         """With new odds for the sightings that it knows about: upright ones of the standard classes."""
-        results = detections.results
         views = detections.views.copy()
         views["verified"] = is_verifiable(detections)
-        correction = self.correction(features(detections, image)) - _cost_of_reality(results, views["point_count"])
-        return Detections(
-            results.with_odds(np.exp(correction.clip(-20, 20) * views["verified"])), views, detections.links
-        )
+        novelty = _NOVELTY_COST * np.log(views["point_count"].clip(_FEW_POINTS, _MANY_POINTS) / _FEW_POINTS)
+        log_odds = np.clip(self.correction(features(detections, image)) - novelty, -20, 20)
+        results = detections.results.with_odds(np.exp(log_odds * views["verified"]))
+        return Detections(results, views, detections.links)
 
     def correction(self, described: np.ndarray) -> np.ndarray:
         """(rows,) log odds, from (rows, FEATURES)."""
@@ -88,12 +86,12 @@ def shipped_verifier() -> Verifier:
 def is_verifiable(detections: Detections) -> np.ndarray:
     """(rows,) bool."""
     results = detections.results
-    is_standard = _is_among(results, _ROAD_USERS) & (results.background_id >= 0)
-    return is_standard & results.has_pose & ~detections.views["overturned"]
+    is_known = _known_classes(results.labels).take(results.class_id, mode="clip")
+    return is_known & results.has_pose & ~detections.views["overturned"]
 
 
 def features(detections: Detections, image: RangeImage) -> np.ndarray:
-    """(rows, FEATURES) float32, each within a few units. The first is the model's log odds."""
+    """(rows, FEATURES) float32, of which the first is the model's log odds."""
     results = detections.results
     own = _describe(results.records, results.road_user_probability, detections.views, image.sensor, image.axes)
     beams = count_beams(image, results)
@@ -101,20 +99,11 @@ def features(detections: Detections, image: RangeImage) -> np.ndarray:
     return np.concatenate([own, shares.reshape(-1, ZONES * FATES)], axis=1)
 
 
-def _cost_of_reality(results: Results, point_counts: np.ndarray) -> np.ndarray:
-    """(rows,) log odds."""
-    density = np.log(point_counts.clip(_FEW_POINTS, _MANY_POINTS) / _FEW_POINTS)
-    return _PERSON_COST * _is_among(results, PEOPLE) + _DENSE_COST * density
-
-
-def _is_among(results: Results, wanted: tuple[str, ...]) -> np.ndarray:
-    return _class_table(results.labels, wanted).take(results.class_id, mode="clip")
-
-
 @cache
-def _class_table(labels: tuple[str, ...], wanted: tuple[str, ...]) -> np.ndarray:
-    """(classes + 1,) bool. The last is for unknown."""
-    return np.array([*(label in wanted for label in labels), False])
+def _known_classes(labels: tuple[str, ...]) -> np.ndarray:
+    """(classes + 1,): whether each is a standard road user, of a model that has background. The last is for unknown."""
+    known = [BACKGROUND in labels and label in STANDARD and label != BACKGROUND for label in labels]
+    return np.array([*known, False])
 
 
 @kernel

@@ -11,12 +11,15 @@ train:
   - {path: street_train.npz, share: 0.14, balance: 0.1, augment: 0.6}
   - {path: drives_64.npz, share: 0.14, balance: 0.2, augment: 0.3}
   - {path: drives_16.npz, share: 0.06, balance: 0.25, augment: 0.2}
-  - {path: sim_train.npz, share: 0.42, balance: 0.35, augment: 0.25}
+  - {path: sim_train.npz, share: 0.36, balance: 0.5, augment: 0.3}
 validate: [kitti_val.npz, street_val.npz, other_sensors_val.npz]
+augmentation: {recede: 0.2}
 schedule:
-  steps: 10000
-  learning_rate: 0.003
-  validate_every: 10000
+  steps: 7000
+  seed: 5
+  learning_rate: 0.0015
+  validate_every: 7000
+  keep_parent: 0.5
   heading_weights: {pedestrian: 0.4}
 tuning:
   prior: {background: 0.8}  # a street has more background than the training mix

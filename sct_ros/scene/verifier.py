@@ -19,7 +19,7 @@ from sct_ros.compiled import Floats, Floats2D, Record, kernel, subroutine
 from sct_ros.geometry.vectors import column, dot, minus, norm, squared_gap, vector
 from sct_ros.labels import BACKGROUND, STANDARD
 from sct_ros.results import ResultRecords
-from sct_ros.scene.detections import PERSON_LENGTH, Detections, Views
+from sct_ros.scene.detections import PERSON_LENGTH, Detections, Views, is_vehicle
 from sct_ros.scene.range_image import RangeImage
 from sct_ros.scene.sight_lines import FATES, ZONES, count_beams
 
@@ -39,6 +39,7 @@ _PARALLEL = math.cos(math.radians(18))
 _NOVELTY_COST = 0.6  # log odds for each factor of e by which a sighting has more than a few points
 _FEW_POINTS = 40
 _MANY_POINTS = 300  # from which the cost stays the same
+_PERSON_COST = 0.5  # log odds, since they also have fewer people
 
 Verify = Callable[[Detections, RangeImage], Detections]
 
@@ -55,7 +56,8 @@ class Verifier:
         views = detections.views.copy()
         views["verified"] = is_verifiable(detections)
         novelty = _NOVELTY_COST * np.log(views["point_count"].clip(_FEW_POINTS, _MANY_POINTS) / _FEW_POINTS)
-        log_odds = np.clip(self.correction(features(detections, image)) - novelty, -20, 20)
+        rarity = _PERSON_COST * ~is_vehicle(detections.results)
+        log_odds = np.clip(self.correction(features(detections, image)) - novelty - rarity, -20, 20)
         results = detections.results.with_odds(np.exp(log_odds * views["verified"]))
         return Detections(results, views, detections.links)
 

@@ -41,7 +41,8 @@ def to_vector(rotations: Tensor) -> Tensor:
     """The inverse of `from_vector`, for rotations of up to 120°."""
     antisymmetric = rotations - rotations.transpose(1, 2)
     trace = rotations.diagonal(dim1=1, dim2=2).sum(1, keepdim=True)
-    return 2 * antisymmetric[:, [2, 0, 1], [1, 2, 0]] / (1 + trace).clamp_min(1)
+    axis = torch.stack([antisymmetric[:, 2, 1], antisymmetric[:, 0, 2], antisymmetric[:, 1, 0]], 1)
+    return 2 * axis / (1 + trace).clamp_min(1)
 
 
 def about(axis: int, angles: Tensor) -> Tensor:

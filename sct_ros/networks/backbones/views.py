@@ -59,16 +59,11 @@ def _cutmix(points: Tensor) -> tuple[Tensor, Tensor]:
     The (batch, 1, 1) shares that were swapped come second.
     """
     count, size, _ = points.shape
-    mixed = points.clone()
-    share = torch.zeros(count, 1, 1, device=points.device)
-    for row in (torch.rand(count) < _CUTMIX_SHARE).nonzero()[:, 0].tolist():
-        swapped = int(torch.randint(size // 2, ()))
-        direction = torch.randn(3, device=points.device)
-        lost = (points[row] @ direction).topk(swapped, sorted=False).indices
-        gained = (points[row - 1] @ direction).topk(swapped, sorted=False).indices
-        mixed[row, lost] = points[row - 1, gained]
-        share[row] = swapped / size
-    return mixed, share
+    share, chance = torch.rand(2, count, 1, 1, device=points.device)
+    is_swapped = (torch.arange(size, device=points.device)[:, None] < share * size / 2) & (chance < _CUTMIX_SHARE)
+    direction = torch.randn(count, 3, 1, device=points.device)
+    own, others = (shapes.take_along_dim((shapes @ direction).argsort(1), 1) for shapes in (points, points.roll(1, 0)))
+    return torch.where(is_swapped, others, own), is_swapped.float().mean(1, keepdim=True)
 
 
 class Convolution(nn.Module):

@@ -148,7 +148,8 @@ def _receded(
     count = len(centred)
     if not chance.any():
         return kept, np.ones(count)
-    share = np.exp(rng.uniform(*np.log(_FAR_POINTS), count)) / centred.counts
+    fewest, most = _FAR_POINTS
+    share = np.exp(rng.uniform(np.log(fewest), np.log(most), count)) / centred.counts
     aspect = np.exp(rng.uniform(np.log(1.5), np.log(8), count))  # of the gap between beams to that between columns
     column_gap = np.maximum(np.sqrt(_BEAM_WIDTH * _COLUMN_WIDTH / (share * aspect)), _COLUMN_WIDTH)
     beam_gap = np.maximum(_BEAM_WIDTH * _COLUMN_WIDTH / (share * column_gap), _BEAM_WIDTH)

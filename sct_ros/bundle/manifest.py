@@ -38,6 +38,9 @@ class Rtn(Settings, frozen=True):
     interval: Annotated[int, Meta(ge=10, le=90)] = 30  # degrees between the cells of the grid
     branches: Literal["both", "global", "local"] = "both"
     width: Width | None = None  # in place of the architecture's
+    # The defaults of these two are as published. The alternatives learn in fewer and cheaper steps.
+    key_points: Literal["curvature", "uniform"] = "curvature"  # how the global branch draws its points
+    label_spread: Annotated[float, Meta(ge=0, le=90)] = 0  # degrees: the deviation of a soft label over the cells
 
     def __post_init__(self) -> None:
         if 180 % self.interval:

@@ -60,8 +60,18 @@ def key_points(points: Tensor, count: int, random: bool) -> Tensor:
     return group(points, batch_index(index, points)[:, 0])
 
 
+def uniform_key_points(points: Tensor, count: int, random: bool) -> Tensor:
+    """(batch, count, 3), with no neighbour search. Unless `random`, they are evenly spaced in the sample's order."""
+    if random:
+        return points[:, torch.randperm(points.shape[1], device=points.device)[:count]]
+    return points.index_select(1, torch.arange(count, device=points.device) * points.shape[1] // count)
+
+
 class Rtn(Aligner, MixedPrecision):
-    """Its label is the cell nearest to the rotation that training gave the shape. No other gradient reaches it."""
+    """Its label is the cell nearest to the rotation that training gave the shape. No other gradient reaches it.
+
+    With `rtn.label_spread`, the label is a bell curve round that rotation, so each shape also trains the cells nearby.
+    """
 
     cells: Tensor  # (cells, 9): the grid's rotations
 
@@ -73,6 +83,8 @@ class Rtn(Aligner, MixedPrecision):
         self.has_local = architecture.rtn.branches != "global"
         self.has_global = architecture.rtn.branches != "local"
         self.key_count = sample_size // 5
+        self.draw_keys = key_points if architecture.rtn.key_points == "curvature" else uniform_key_points
+        self.label_spread = math.radians(architecture.rtn.label_spread)
         channels = 0
         if self.has_local:
             *widths, wide = scaled(64, 64, 64, 128, 1024)
@@ -88,7 +100,7 @@ class Rtn(Aligner, MixedPrecision):
 
     def forward(self, sample: Sample) -> Alignment:
         points = sample.points
-        keys = key_points(points, self.key_count, random=self.training) if self.has_global else None
+        keys = self.draw_keys(points, self.key_count, random=self.training) if self.has_global else None
         with self.autocast(points):
             branches = []
             if self.has_global:
@@ -101,6 +113,10 @@ class Rtn(Aligner, MixedPrecision):
         return Alignment(frame, outputs=outputs)
 
     def loss(self, outputs: dict[str, Tensor], truth: TruePose) -> Tensor:
-        cell = (truth.rotation.flatten(1) @ self.cells.T).argmax(1)
+        trace = truth.rotation.flatten(1) @ self.cells.T  # (batch, cells): about 3 less the squared angle to each
+        if self.label_spread:
+            shares = (trace / (2 * self.label_spread**2)).softmax(1)
+            return truth.heading_weight * functional.cross_entropy(outputs["cell"], shares, reduction="none")
+        cell = trace.argmax(1)
         entropy = functional.cross_entropy(outputs["cell"], cell, reduction="none", label_smoothing=_LABEL_SMOOTHING)
         return truth.heading_weight * entropy

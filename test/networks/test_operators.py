@@ -15,7 +15,7 @@ from sct_ros.networks.dense import EdgeConv
 from sct_ros.networks.descriptors import Sample
 from sct_ros.networks.model import build
 from sct_ros.networks.neighbours import ball_query, group, nearest, neighbour_graph
-from sct_ros.networks.rtn import curvature, grid, key_points
+from sct_ros.networks.rtn import curvature, grid, key_points, uniform_key_points
 
 
 @pytest.fixture
@@ -39,10 +39,14 @@ def test_an_upright_grid_only_turns_about_z():
     assert grid(30, upright=True)[:, 2, 2].tolist() == [1] * 12
 
 
-@pytest.mark.parametrize("branches", ["both", "global", "local"])
-def test_rtn_learns_its_own_label_and_applies_the_inverse(branches, points):
+@pytest.mark.parametrize(
+    "settings",
+    [Rtn(90, "both"), Rtn(90, "global"), Rtn(90, "local"), Rtn(90, "global", key_points="uniform", label_spread=30)],
+)
+def test_rtn_learns_its_own_label_and_applies_the_inverse(settings, points):
+    branches = settings.branches
     architecture = Architecture(
-        ("a",), canonicalizer="rtn", rtn=Rtn(90, branches), backbone="pointnet", sizes=(60,), width=8, screen=False
+        ("a",), canonicalizer="rtn", rtn=settings, backbone="pointnet", sizes=(60,), width=8, screen=False
     )
     rtn, turns = build(architecture)["main"].aligner, grid(90)[[1, 6, 11, 16, 21, 3]]
     assert (hasattr(rtn, "shared"), hasattr(rtn, "local")) == (branches != "local", branches != "global")
@@ -54,6 +58,23 @@ def test_rtn_learns_its_own_label_and_applies_the_inverse(branches, points):
         optimizer.step()
     frame = rtn.eval()(Sample(turned, None)).frame
     torch.testing.assert_close(rtn.transform(turned, frame), shape.expand(6, -1, -1))
+
+
+def test_a_soft_label_falls_with_the_angle_as_a_bell_curve():
+    architecture = Architecture(("a",), canonicalizer="rtn", rtn=Rtn(label_spread=15), upright=True, screen=False)
+    logits = torch.zeros(1, 12, requires_grad=True)
+    truth = TruePose(torch.eye(3)[None], torch.ones(1), torch.ones(1))
+    build(architecture)["main"].aligner.loss({"cell": logits}, truth).sum().backward()
+    label = 1 / 12 - logits.grad[0]
+    two_deviations_away = label[[1, 11]] / label[0]
+    np.testing.assert_allclose(two_deviations_away, np.exp(-2), rtol=0.05)
+
+
+def test_uniform_key_points_span_the_sample_and_repeat_none(points):
+    torch.testing.assert_close(uniform_key_points(points, 12, random=False), points[:, ::5])
+    drawn = uniform_key_points(points, 12, random=True)[0]
+    assert len(drawn.unique(dim=0)) == 12
+    assert torch.isin(drawn, points[0]).all()
 
 
 def test_curvature_is_the_share_of_the_least_eigenvalue(points):

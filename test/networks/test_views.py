@@ -7,6 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from sct_ros.bundle.manifest import Architecture
 from sct_ros.networks.backbones.planes import plane_frame
+from sct_ros.networks.backbones.views import _cutmix
 from sct_ros.networks.model import build
 
 
@@ -60,3 +61,14 @@ def test_the_mirror_images_of_inference_are_those_of_the_points(name):
     swapped = points[..., [1, 0, 2]]
     states = [views.encode(mirrored).state for mirrored in (points, -points, swapped, -swapped)]
     torch.testing.assert_close(averaged, sum(states) / 4, atol=1e-4, rtol=0)
+
+
+def test_cutmix_swaps_the_share_that_it_reports_for_points_of_the_shape_before():
+    torch.manual_seed(0)
+    owner = torch.arange(20)[:, None]
+    mixed, share = _cutmix(torch.rand(20, 64, 3) + 10 * owner[..., None])
+    source = mixed[..., 0] // 10
+    assert ((source == owner) | (source == owner.roll(1, 0))).all()
+    torch.testing.assert_close((source != owner).float().mean(1), share[:, 0, 0])
+    assert 0 < share.max() < 0.5
+    assert (share > 0).sum() <= 6

@@ -59,11 +59,18 @@ def _cutmix(points: Tensor) -> tuple[Tensor, Tensor]:
     The (batch, 1, 1) shares that were swapped come second.
     """
     count, size, _ = points.shape
-    share, chance = torch.rand(2, count, 1, 1, device=points.device)
-    is_swapped = (torch.arange(size, device=points.device)[:, None] < share * size / 2) & (chance < _CUTMIX_SHARE)
-    direction = torch.randn(count, 3, 1, device=points.device)
-    own, others = (shapes.take_along_dim((shapes @ direction).argsort(1), 1) for shapes in (points, points.roll(1, 0)))
-    return torch.where(is_swapped, others, own), is_swapped.float().mean(1, keepdim=True)
+    mixed = round(_CUTMIX_SHARE * count)  # the first ones, since a batch is in random order
+    direction = torch.randn(mixed, 3, 1, device=points.device)
+
+    def along_direction(shapes: Tensor) -> Tensor:
+        return shapes.take_along_dim((shapes @ direction).argsort(1), 1)
+
+    own = along_direction(points[:mixed])
+    before = along_direction(points.roll(1, 0)[:mixed])
+    swapped = torch.randint(size // 2, (mixed, 1, 1), device=points.device)
+    is_swapped = torch.arange(size, device=points.device)[:, None] < swapped
+    share = torch.cat([swapped / size, points.new_zeros(count - mixed, 1, 1)])
+    return torch.cat([torch.where(is_swapped, before, own), points[mixed:]]), share
 
 
 class Convolution(nn.Module):

@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# ROS brings its own Python. Otherwise that of .python-version is preferred: the newest for which all wheels exist.
+PYTHON ?= $(or $(if $(ROS_DISTRO),,$(shell command -v python$$(cat .python-version))),python3)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # A sourced ROS installation is used as it is, with the numpy that it needs. Without one, rclpy comes as wheels.

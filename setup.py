@@ -41,7 +41,7 @@ def commands():
 extras = {
     "eval": ["matplotlib>=3.6", "jinja2>=3"],
     "files": ["python-neo-lzf>=0.3.5", "laspy[lazrs]>=2.5", "trimesh>=4"],
-    "train": ["torch>=2.9,<2.15", "onnx>=1.14", "safetensors", "h5py"],
+    "train": ["torch>=2.9,<2.17", "onnx>=1.14", "safetensors", "h5py"],
     "view": ["rerun-sdk>=0.47,<0.48"],
     "metrics": ["trackeval>=1.3,<2"],  # it needs numpy 2, so it does not fit beside ROS
     "dask": ["dask[distributed]"],

@@ -22,7 +22,7 @@ jobs:
           rosdep update --rosdistro "$ROS_DISTRO" && rosdep install --from-paths src --ignore-src -y
           src/sct_ros/scripts/install.sh /opt/venv && source /opt/venv/bin/activate
           export PIP_CONSTRAINT=$PWD/src/sct_ros/constraints.txt
-          pip install --index-url https://download.pytorch.org/whl/cpu "torch>=2.9,<2.15"
+          pip install --index-url https://download.pytorch.org/whl/cpu "torch>=2.9,<2.17"
           pip install "./src/sct_ros[all,train,dask]" hypothesis psutil "pytest>=7,<8" "setuptools>=64" wheel
           pip uninstall -y sct_ros  # its dependencies stay; colcon installs the package
       - name: Build and test

@@ -1,5 +1,6 @@
-# ROS brings its own Python. Otherwise that of .python-version is preferred: the newest for which all wheels exist.
-PYTHON ?= $(or $(if $(ROS_DISTRO),,$(shell command -v python$$(cat .python-version))),python3)
+PYTHON ?= python3
+# The newest Python for which all wheels exist. The venv gets it unless PYTHON is given or ROS brings its own.
+PREFERRED_PYTHON := $(if $(ROS_DISTRO)$(filter-out python3,$(PYTHON)),,$(shell command -v python$$(cat .python-version)))
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # A sourced ROS installation is used as it is, with the numpy that it needs. Without one, rclpy comes as wheels.
@@ -39,7 +40,7 @@ check-arm-quick: setup
 	$(BIN)/python -m pytest test/platforms/check_arm.py -k "(doctor and 8_cores) or alone or aborts"
 
 $(BIN)/python:
-	$(PYTHON) -m venv $(if $(ROS_DISTRO),--system-site-packages) .venv || { rm -rf .venv; exit 1; }
+	$(or $(PREFERRED_PYTHON),$(PYTHON)) -m venv $(if $(ROS_DISTRO),--system-site-packages) .venv || { rm -rf .venv; exit 1; }
 
 .venv/.demo: setup.py requirements.txt | $(BIN)/python
 	$(PIP) $(CONSTRAINTS) --editable ".[demo$(ROS_EXTRA)]"

@@ -11,19 +11,19 @@ architecture:
   ]
   canonicalizer: cat
   anchors: moments
-  backbone: views
-  partner: patches
+  backbone: profiles
+  partner: [views, patches]
   unit_sphere: true
   sizes: [1024]
   screen: false
 train:
-  - {path: modelnet40_train.npz, balance: 0.3, augment: 0.5}
+  - {path: modelnet40_train.npz, balance: 0.3, augment: 0.7}
 validate: [modelnet40_val.npz]
 augmentation: {strip_ground: 0, thin_beams: 0, cut: 0, drop: 0.8, stray: 0, tilt: 0, scale: 0.17}
 schedule:
-  steps: 12000
+  steps: 22000
   batch: 64
   learning_rate: 0.004
   weight_decay: 0.1
   label_smoothing: 0.1
-  validate_every: 3000
+  validate_every: 22000

@@ -39,6 +39,7 @@ _PARALLEL = math.cos(math.radians(18))
 _NOVELTY_COST = 0.6  # log odds for each factor of e by which a sighting has more than a few points
 _FEW_POINTS = 40
 _MANY_POINTS = 300  # from which the cost stays the same
+_LONG = 8.0  # metres. A longer vehicle is spared that cost, since it has many points at any range
 _PERSON_SHARE = 0.5  # of the correction that a person gets: the model is less sure of real people than of simulated
 _PERSON_COST = 0.5  # log odds, since real streets have fewer people
 
@@ -57,6 +58,7 @@ class Verifier:
         views = detections.views.copy()
         views["verified"] = is_verifiable(detections)
         novelty = _NOVELTY_COST * np.log(views["point_count"].clip(_FEW_POINTS, _MANY_POINTS) / _FEW_POINTS)
+        novelty *= detections.results.size[:, 0] < _LONG
         log_odds = np.clip(self.correction(features(detections, image)) - novelty, -20, 20)
         log_odds = np.where(is_vehicle(detections.results), log_odds, _PERSON_SHARE * log_odds - _PERSON_COST)
         results = detections.results.with_odds(np.exp(log_odds * views["verified"]))

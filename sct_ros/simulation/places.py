@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from sct_ros.simulation import clutter, furniture, people, vehicles
+from sct_ros.simulation import clutter, furniture, heavy, people, vehicles
 from sct_ros.simulation.mesh import Mesh, log_uniform
 from sct_ros.simulation.relief import with_relief
 from sct_ros.simulation.street import line_with_buildings
@@ -12,9 +12,10 @@ from sct_ros.simulation.world import Kinds, Terrain, World, choose
 _CAR = with_relief(vehicles.varied_car)
 _VAN = with_relief(vehicles.varied_van)
 _TRUCK = with_relief(vehicles.varied_truck)
+_HEAVY: Kinds = {with_relief(heavy.city_bus): 0.5, with_relief(heavy.semi_trailer): 0.4}
 _PARKED: Kinds = {_CAR: 8, _VAN: 1.6, _TRUCK: 0.5}
-_QUEUEING: Kinds = {_CAR: 6, _VAN: 1.2, _TRUCK: 1.5}
-_TRAFFIC: Kinds = {_CAR: 6, _VAN: 1.6, _TRUCK: 1.5, people.cyclist: 2.5, people.motorcyclist: 0.3}
+_QUEUEING: Kinds = {_CAR: 6, _VAN: 1.2, _TRUCK: 1.2, **_HEAVY}
+_TRAFFIC: Kinds = {_CAR: 6, _VAN: 1.6, _TRUCK: 1.2, **_HEAVY, people.cyclist: 2.5, people.motorcyclist: 0.3}
 _PEOPLE: Kinds = {
     people.pedestrian: 2,
     people.walking_person: 5,

@@ -130,7 +130,7 @@ def truck(rng: Generator) -> Mesh:
     mesh.box((rear + 0.1, 0, rng.uniform(0.45, 0.7)), (0.1, width * 0.92, rng.uniform(0.1, 0.3)), paint)
     mesh.box((front - length * 0.25, 0, floor - 0.4), (length * 0.3, width * rng.uniform(0.7, 1), 0.45), _DARK_BODY)
     for axle in range(1 if length < 6 else rng.integers(1, 4)):
-        _wheels(mesh, rear + length * 0.22 + axle * 2.5 * cab.wheel, width, cab.wheel, 0.5)
+        add_wheels(mesh, rear + length * 0.22 + axle * 2.5 * cab.wheel, width, cab.wheel, 0.5)
     return mesh
 
 
@@ -151,6 +151,12 @@ def varied_truck(rng: Generator) -> Mesh:
     if rng.random() < 0.85:
         return truck(rng)
     return _shell(rng, "truck", _BUS._replace(length=(10, 18)))[0]
+
+
+def tractor_cab(rng: Generator) -> tuple[Mesh, float, float]:
+    """A heavy truck's cab on its front wheels, with its length and its height."""
+    mesh, shape = _shell(rng, "truck", _CAB._replace(width=(2.4, 2.5), height=(3, 3.65)), cab_only=True)
+    return mesh, shape.length, shape.height
 
 
 def _customised(rng: Generator, plain: Mesh) -> Mesh:
@@ -188,7 +194,8 @@ def _customised(rng: Generator, plain: Mesh) -> Mesh:
     return mesh
 
 
-def _wheels(mesh: Mesh, x: float, width: float, radius: float, tread: float) -> None:
+def add_wheels(mesh: Mesh, x: float, width: float, radius: float, tread: float) -> None:
+    """Those of the axle at `x`, on a vehicle of this `width`."""
     for side in (-1, 1):
         mesh.rod((x, side * (width / 2 - tread), radius), (x, side * (width / 2 - 0.01), radius), radius, _WHEEL)
 
@@ -219,7 +226,7 @@ def _shell(rng: Generator, label: str, style: Style, cab_only: bool = False) -> 
     mesh = Mesh(label)
     mesh.loft(rings, Surface("body", dark=dark), _panels(rng, shape, stations, pillar, dark, style.glazed))
     for axle in axles:
-        _wheels(mesh, length / 2 - axle, shape.width, shape.wheel, 0.22)
+        add_wheels(mesh, length / 2 - axle, shape.width, shape.wheel, 0.22)
     for side in (-1, 1):
         mirror = (length / 2 - shape.bonnet - shape.screen / 2, side * (shape.width / 2 + 0.05), shape.belt + 0.08)
         mesh.box(mirror, (0.08, 0.18, 0.12), Surface("cabin", dark=dark))

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.spatial import cKDTree
 
-from sct_ros.simulation import clutter, people, vehicles
-from sct_ros.simulation.lidar import BEAMS_16, Scanner, spinning_sensor
+from sct_ros.simulation import clutter, heavy, people, vehicles
+from sct_ros.simulation.lidar import BEAMS_16, BEAMS_64, Scanner, spinning_sensor
 from sct_ros.simulation.mesh import Mesh
 from sct_ros.simulation.objects import cut_as_users_do, cut_by_object, heights, labelled
 from sct_ros.simulation.places import busy_street, room
@@ -17,7 +17,8 @@ PEOPLE = [
     people.sitting_person,
     people.pushing_person,
 ]
-ROAD_USERS = [*PEOPLE, people.motorcyclist, vehicles.varied_car, vehicles.varied_van, vehicles.varied_truck]
+VEHICLES = [vehicles.varied_car, vehicles.varied_van, vehicles.varied_truck, heavy.city_bus, heavy.semi_trailer]
+ROAD_USERS = [*PEOPLE, people.motorcyclist, *VEHICLES]
 
 
 @pytest.mark.parametrize("maker", [*ROAD_USERS, *clutter.OUTDOORS])
@@ -42,6 +43,19 @@ def test_relief_moves_the_ends_inward_and_keeps_the_size(maker):
         assert others == [0, 0]
         assert shaped.label == plain.label
         assert len(shaped.arrays()[0]) > len(plain.arrays()[0])
+
+
+def test_beams_pass_a_bus_at_its_windows_and_a_semi_trailer_under_its_floor():
+    def heights_of_what_lies_behind_the_side(maker):
+        rng = np.random.default_rng(0)
+        world = World(Terrain(), np.zeros((1, 2)))
+        instance = world.add(world.stand(maker(rng), np.array([0, 8]), 0.0))
+        returns = Scanner(world).scan(rng, spinning_sensor(rng, BEAMS_64))
+        x, y, z = (returns.points + returns.origin)[returns.instances == instance].T
+        return z[(y > 7.1) & (np.abs(x) > 1.5)]
+
+    assert np.median(heights_of_what_lies_behind_the_side(heavy.city_bus)) > 1.1
+    assert np.median(heights_of_what_lies_behind_the_side(heavy.semi_trailer)) < 1.1
 
 
 @pytest.mark.parametrize("gap", [0.1, 0.4])

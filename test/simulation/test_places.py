@@ -79,7 +79,7 @@ def test_a_room_returns_every_beam_and_has_people():
 
 
 def test_a_busy_street_has_people_close_to_things_and_both_cuts_label_them():
-    rng = np.random.default_rng(2)
+    rng = np.random.default_rng(1)
     world = busy_street(rng, reach=25)
     returns = Scanner(world).scan(rng, spinning_sensor(rng, BEAMS_16))
     on_person = np.array(world.labels)[returns.instances] == "pedestrian"

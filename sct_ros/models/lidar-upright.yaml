@@ -11,16 +11,16 @@ train:
   - {path: street_train.npz, share: 0.14, balance: 0.1, augment: 0.6}
   - {path: drives_64.npz, share: 0.14, balance: 0.2, augment: 0.3}
   - {path: drives_16.npz, share: 0.06, balance: 0.25, augment: 0.2}
-  - {path: sim_train.npz, share: 0.36, balance: 0.5, augment: 0.3}
+  - {path: sim_train.npz, share: 0.36, balance: 0.6, augment: 0.3}
 validate: [kitti_val.npz, street_val.npz, other_sensors_val.npz]
 augmentation: {recede: 0.2}
 schedule:
-  steps: 7000
-  seed: 5
+  steps: 6000
+  seed: 6
   learning_rate: 0.0015
-  validate_every: 7000
-  keep_parent: 0.5
+  validate_every: 6000
+  keep_parent: 0.4
   heading_weights: {pedestrian: 0.4}
 tuning:
-  prior: {background: 0.8}  # a street has more background than the training mix
+  prior: {background: 1.0}  # a street has more background than the training mix
   screen_loss: 0.0005

@@ -14,10 +14,11 @@ from sct_ros.networks.descriptors import Sample
 from sct_ros.networks.layers import Heads, pool
 from sct_ros.networks.neighbours import NEIGHBOURS, batch_index, group, neighbour_graph
 from sct_ros.networks.precision import MixedPrecision
-from sct_ros.networks.rotations import about, one_hot_max
+from sct_ros.networks.rotations import about, from_up, one_hot_max, unit
 
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 _LABEL_SMOOTHING = 0.2
+_NEAR = math.radians(50)  # takes in a cell's neighbours, but no rival a quarter turn away
 
 
 def grid(interval: int, upright: bool = False) -> Tensor:
@@ -71,6 +72,7 @@ class Rtn(Aligner, MixedPrecision):
     """Its label is the cell nearest to the rotation that training gave the shape. No other gradient reaches it.
 
     With `rtn.label_spread`, the label is a bell curve round that rotation, so each shape also trains the cells nearby.
+    Their probabilities then place the rotation between the cells.
     """
 
     cells: Tensor  # (cells, 9): the grid's rotations
@@ -109,8 +111,16 @@ class Rtn(Aligner, MixedPrecision):
                 branches.append(self.local_head(pool(self.local(points).wide)))
             state = self.head(torch.cat(branches, 1))
         outputs = self.heads(state)
-        frame = (one_hot_max(outputs["cell"]) @ self.cells).reshape(-1, 3, 3)
-        return Alignment(frame, outputs=outputs)
+        return Alignment(self._rotation(outputs["cell"].detach()), outputs=outputs)
+
+    def _rotation(self, logits: Tensor) -> Tensor:
+        """(batch, 3, 3): that of the likeliest cell, or after soft labels, the mean of the cells around it."""
+        likeliest = one_hot_max(logits) @ self.cells
+        if not self.label_spread:
+            return likeliest.reshape(-1, 3, 3)
+        is_near = likeliest @ self.cells.T > 1 + 2 * math.cos(_NEAR)  # the trace of the rotation between them
+        mean = ((logits.softmax(1) * is_near) @ self.cells).reshape(-1, 3, 3)
+        return from_up(unit(mean[:, :, 2]), unit(mean[:, :, 0]))
 
     def loss(self, outputs: dict[str, Tensor], truth: TruePose) -> Tensor:
         trace = truth.rotation.flatten(1) @ self.cells.T  # (batch, cells): about 3 less the squared angle to each

@@ -61,21 +61,33 @@ tables:
       CAT on moments + our FA: {architecture: {canonicalizer: cat-fa}}
       T-Net: {architecture: {canonicalizer: tnet}, augmentation: {rotation: any}, paper: {rotated: "88.7"}}
 
-  rtn-aligned:
-    title: RTN alone, on shapes with common headings (RTN, table 2)
+  rtn-soft:
+    title: RTN alone with soft labels, on shapes with common headings (RTN, table 2)
     data: modelnet40-aligned
     budgets:
       paper: {epochs: 290, width: 64}
+      small: {epochs: 20, rtn_epochs: 140, width: 24, batch: 64, learning_rate: 0.006}
+    architecture: {backbone: pointnet, rtn: {branches: global, key_points: uniform, label_spread: 15}}
+    columns:
+      Chamfer: {figures: [chamfer_before, chamfer_after]}
+      whole rotation / up (°): {figures: [angle, up_angle]}
+    rows:
+      RTN: {architecture: {canonicalizer: rtn}, aligner_alone: true, paper: {Chamfer: 0.19 / 0.09}}
+
+  rtn-aligned:
+    title: RTN alone, on the six classes of ModelNet40 that are best aligned as released (RTN, table 2)
+    data: modelnet6
+    budgets:
+      paper: {epochs: 290, width: 64}
       small:
-        {epochs: 20, rtn_epochs: 140, width: 24, batch: 64, learning_rate: 0.006,
-         architecture: {rtn: {branches: global, key_points: uniform, label_spread: 15}}}
+        {epochs: 20, rtn_epochs: 160, width: 32, points: 256, batch: 64, learning_rate: 0.006,
+         architecture: {rtn: {branches: global}}}
     architecture: {backbone: pointnet}
     columns:
       Chamfer: {figures: [chamfer_before, chamfer_after]}
       whole rotation / up (°): {figures: [angle, up_angle]}
     rows:
-      40 classes: {architecture: {canonicalizer: rtn}, aligner_alone: true, paper: {Chamfer: 0.19 / 0.09}}
-      six classes: {data: modelnet6, architecture: {canonicalizer: rtn}, aligner_alone: true}
+      RTN: {architecture: {canonicalizer: rtn}, aligner_alone: true, paper: {Chamfer: 0.19 / 0.09}}
 
   vehicles:
     title: Median angular errors on the simulator's vehicles

@@ -15,6 +15,7 @@ from sct_ros.networks.dense import EdgeConv
 from sct_ros.networks.descriptors import Sample
 from sct_ros.networks.model import build
 from sct_ros.networks.neighbours import ball_query, group, nearest, neighbour_graph
+from sct_ros.networks.rotations import about
 from sct_ros.networks.rtn import curvature, grid, key_points, uniform_key_points
 
 
@@ -57,7 +58,15 @@ def test_rtn_learns_its_own_label_and_applies_the_inverse(settings, points):
         rtn.loss(rtn(Sample(turned, None)).outputs, TruePose(turns, torch.ones(6), torch.ones(6))).sum().backward()
         optimizer.step()
     frame = rtn.eval()(Sample(turned, None)).frame
-    torch.testing.assert_close(rtn.transform(turned, frame), shape.expand(6, -1, -1))
+    torch.testing.assert_close(rtn.transform(turned, frame), shape.expand(6, -1, -1), atol=1e-5, rtol=0)
+
+
+def test_soft_labels_place_the_rotation_between_cells_and_pass_over_a_distant_rival():
+    architecture = Architecture(("a",), canonicalizer="rtn", rtn=Rtn(label_spread=15), upright=True, screen=False)
+    shares = torch.full((1, 12), 1e-9)
+    shares[0, [1, 2, 7]] = torch.tensor([0.35, 0.35, 0.3])  # at 30°, 60° and 210°
+    rotation = build(architecture)["main"].aligner._rotation(shares.log())
+    torch.testing.assert_close(rotation, about(2, torch.tensor([45.0]).deg2rad()))
 
 
 def test_a_soft_label_falls_with_the_angle_as_a_bell_curve():

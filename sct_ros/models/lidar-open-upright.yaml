@@ -7,13 +7,13 @@ architecture:
   viewpoint: true
   labels: [background, car, van, truck, pedestrian, cyclist]
 train:
-  - {path: sim_train.npz, balance: 0.35, augment: 0.8}
+  - {path: sim_train.npz, balance: 0.45, augment: 0.8}
 validate: [sim_val.npz]
 schedule:
-  steps: 9000
-  seed: 1
+  steps: 7000
+  seed: 2
   learning_rate: 0.002
-  validate_every: 9000
+  validate_every: 7000
   keep_parent: 0.35
   heading_weights: {pedestrian: 0.4}
-tuning: {prior: {background: 1.0}, flips: 0.003}
+tuning: {prior: {background: 1.35}, flips: 0.003}

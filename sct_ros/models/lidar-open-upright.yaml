@@ -14,6 +14,6 @@ schedule:
   seed: 2
   learning_rate: 0.002
   validate_every: 7000
-  keep_parent: 0.35
+  keep_parent: 0.7
   heading_weights: {pedestrian: 0.4}
-tuning: {prior: {background: 1.35}, flips: 0.003}
+tuning: {prior: {background: 1.2}, flips: 0.003}

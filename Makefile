@@ -15,7 +15,7 @@ demo: .venv/.demo
 	$(BIN)/sct demo
 
 test: setup
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .

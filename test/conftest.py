@@ -14,7 +14,8 @@ from sct_ros.simulation.lidar import Scanner, roof_sensor
 from sct_ros.simulation.objects import segmented_street
 from sct_ros.simulation.street import Street
 
-os.environ |= {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_DOMAIN_ID": str(20 + os.getpid() % 20)}
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])  # each has a ROS domain of its own
+os.environ |= {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_DOMAIN_ID": str(20 + (os.getppid() + _WORKER) % 20)}
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # on a busy machine, PyTorch's threads slow tiny networks tenfold
 os.environ.setdefault("AMENT_PREFIX_PATH", sys.prefix)
 if os.environ.get("ROS_DISTRO") == "humble":

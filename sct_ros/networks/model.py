@@ -70,8 +70,8 @@ class Main(nn.Module):
         self.backbone = BACKBONES[architecture.backbone](architecture, dimensions)
         self.partners = nn.ModuleList()
         for name in architecture.partners:
-            alone = replace(architecture, backbone=name, partner=None, parts={})
-            self.partners.append(BACKBONES[name](alone, dimensions).requires_grad_(False))
+            classifier = replace(architecture, parts={})
+            self.partners.append(BACKBONES[name](classifier, dimensions).requires_grad_(False))
 
     def predict(self, points: Tensor, features: Tensor) -> Prediction:
         """`points` are (batch, points, 3) in CAT's frame, and `features` are (batch, FEATURES)."""

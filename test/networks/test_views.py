@@ -51,16 +51,15 @@ def test_the_profile_of_a_tube_is_one_line_in_every_sector():
 
 
 @pytest.mark.parametrize("name", ["views", "profiles"])
-def test_the_mirror_images_of_inference_are_those_of_the_points(name):
+def test_the_mirror_image_of_inference_is_that_of_the_points(name):
     torch.manual_seed(0)
     views = backbone(name)
     views._frame = lambda positions: torch.eye(3)
     points = torch.rand(2, 64, 3) ** 2 * torch.tensor([1, 0.6, 0.2])
     averaged = views.encode(points).state
     views.frame_is_ambiguous = False
-    swapped = points[..., [1, 0, 2]]
-    states = [views.encode(mirrored).state for mirrored in (points, -points, swapped, -swapped)]
-    torch.testing.assert_close(averaged, sum(states) / 4, atol=1e-4, rtol=0)
+    states = [views.encode(mirrored).state for mirrored in (points, -points)]
+    torch.testing.assert_close(averaged, sum(states) / 2, atol=1e-4, rtol=0)
 
 
 def test_cutmix_swaps_the_share_that_it_reports_for_points_of_the_shape_before():

@@ -57,7 +57,10 @@ class Block(nn.Module):
 
 
 class Patches(PointBackbone):
-    """Channels past the third join the tokens as they are. A training step sees half as many patches, at random."""
+    """Channels past the third join the tokens as they are.
+
+    A training step sees half as many patches, at random. Beside other networks, so few also do for inference.
+    """
 
     radii: Tensor  # (radii, 1)
     turns: Tensor  # (turns, 3, 3)
@@ -68,6 +71,7 @@ class Patches(PointBackbone):
         labels = len(architecture.labels)
         self.candidates = architecture.centres  # the farthest point sample, from which the centres are taken
         self.patch_count = architecture.centres * 3 // 4
+        self.inference_count = self.patch_count // 2 if architecture.partners else self.patch_count
         self.frame_is_ambiguous = architecture.canonicalizer == "cat"
         self.head_count = 1 if width % _HEAD_CHANNELS else width // _HEAD_CHANNELS
         self.register_buffer("radii", torch.tensor(RADII)[:, None], persistent=False)
@@ -131,7 +135,7 @@ class Patches(PointBackbone):
 
     def _pick_centres(self, points: Tensor) -> Tensor:
         if not self.training:
-            return points[:, : self.patch_count]
+            return points[:, : self.inference_count]
         return points.index_select(1, torch.randperm(self.candidates, device=points.device)[: self.patch_count // 2])
 
     def _randomly_turned(self, positions: Tensor) -> Tensor:

@@ -31,7 +31,3 @@ class Profiles(Views):
 
     def reverse_axes(self, images: Tensor) -> Tensor:
         return images.flip(2).roll(SLICES // 2, 4)
-
-    def swap_axes(self, images: Tensor) -> Tensor:
-        """An angle from -v becomes 270° less that angle."""
-        return images.flip(4).roll(1 - SLICES // 4, 4)

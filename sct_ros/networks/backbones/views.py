@@ -29,15 +29,22 @@ def render(row: Tensor, column: Tensor, depth: Tensor, rows: int, columns: int) 
     if row.is_cpu and torch.is_grad_enabled() and not row.requires_grad:
         places = torch.stack([row, column, depth], 2).flatten(0, 1)
         return cpu_kernels.splat(places, rows, columns, SLICES).reshape(-1, 3, rows, columns, SLICES)
+    # One image at a time: memory for the factors of all three takes a CPU longer to get than to fill.
+    places_by_image = zip(row.unbind(1), column.unbind(1), depth.unbind(1), strict=True)
+    return torch.stack([_render_image(*places, rows, columns) for places in places_by_image], 1)
+
+
+def _render_image(row: Tensor, column: Tensor, depth: Tensor, rows: int, columns: int) -> Tensor:
+    """(batch, rows, columns, SLICES) from (batch, points) places, by a matrix product, which every TensorRT accepts."""
 
     def distances(place: Tensor, cells: int) -> Tensor:
-        return (place[:, :, None] - torch.arange(cells, device=place.device)[:, None]).abs()
+        return (place[:, None] - torch.arange(cells, device=place.device)[:, None]).abs()
 
-    in_row = (1 - distances(row, rows)).relu()  # (batch, 3, rows, points)
-    in_column = (1 - distances(column, columns)).relu()
+    in_row = (1 - (row[..., None] - torch.arange(rows, device=row.device)).abs()).relu()  # (batch, points, rows)
+    in_column = (1 - distances(column, columns)).relu()  # (batch, columns, points)
     in_slice = ((distances(depth, SLICES) - SLICES / 2).abs() - (SLICES / 2 - 1)).relu()
-    images = in_row @ (in_column[:, :, :, None] * in_slice[:, :, None]).flatten(2, 3).transpose(2, 3)
-    return images.reshape(-1, 3, rows, columns, SLICES)
+    image = (in_column[:, :, None] * in_slice[:, None]).flatten(1, 2) @ in_row  # (batch, columns * SLICES, rows)
+    return image.transpose(1, 2).reshape(-1, rows, columns, SLICES)
 
 
 def _fill_cube(points: Tensor, stretch: float) -> tuple[Tensor, Tensor]:
@@ -95,8 +102,8 @@ class Convolution(nn.Module):
 class Views(PointBackbone):
     """One network judges each view, and the three are pooled. Channels of a point past the third are ignored.
 
-    After CAT alone, the views are along the axes of `plane_frame`, and inference averages over four mirror images.
-    A subclass draws other images by replacing `draw`, `reverse_axes` and `swap_axes`.
+    After CAT alone, the views are along the axes of `plane_frame`, and inference averages with the mirror image.
+    A subclass draws other images by replacing `draw` and `reverse_axes`.
     """
 
     STRETCH = 0.5  # see `_fill_cube`
@@ -164,10 +171,6 @@ class Views(PointBackbone):
         """The images that the shape would give with every axis reversed."""
         return images.flip(2, 3, 4)
 
-    def swap_axes(self, images: Tensor) -> Tensor:
-        """The images that the shape would give with two axes swapped, though in another order."""
-        return images.transpose(2, 3)
-
     def _frame(self, positions: Tensor) -> Tensor:
         """Like shapes get unlike frames: axes swap and change sign. Training imitates that."""
         if not self.training:
@@ -188,13 +191,11 @@ class Views(PointBackbone):
         return self.trunk(torch.cat([views.mean(1), views.amax(1)], 1))
 
     def _mirror_average(self, images: Tensor, sides: Tensor) -> Tensor:
-        """The mean state of the shape as it is, with every axis reversed, with two axes swapped, and with both."""
+        """The mean state of the shape as it is and with every axis reversed. More mirror images add no accuracy."""
         images = torch.cat([images, self.reverse_axes(images)])
         sides = torch.cat([sides, sides])
-        images = torch.cat([images, self.swap_axes(images)])
-        sides = torch.cat([sides, sides.flip(2).roll(1, 2)])
         states = self._pool_views(self._judge_views(images, sides))
-        return states.reshape(4, -1, self.view.out_features).mean(0)
+        return states.reshape(2, -1, self.view.out_features).mean(0)
 
     def decode(self, category: Tensor, *skips: Tensor) -> Tensor:
         in_cube, state = skips

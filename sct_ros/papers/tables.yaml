@@ -80,7 +80,7 @@ tables:
     budgets:
       paper: {epochs: 290, width: 64}
       small:
-        {epochs: 20, rtn_epochs: 160, width: 32, points: 256, batch: 64, learning_rate: 0.006,
+        {epochs: 20, rtn_epochs: 460, width: 32, points: 512, batch: 64, learning_rate: 0.006,
          architecture: {rtn: {branches: global}}}
     architecture: {backbone: pointnet}
     columns:

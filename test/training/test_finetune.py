@@ -82,7 +82,7 @@ def test_the_architecture_is_inherited_but_for_what_the_recipe_gives():
     assert not recipe("lidar-upright", upright=False).architecture.upright
     assert not recipe("lidar-parts", labels=LABELS).architecture.parts
     shapes = recipe("modelnet40", labels=["cup"]).architecture
-    assert (shapes.backbone, shapes.partner) == ("profiles", None)
+    assert (shapes.backbone, shapes.partner) == ("views", None)
 
 
 def test_a_partner_is_taken_whole_and_can_be_fine_tuned_as_the_backbone():

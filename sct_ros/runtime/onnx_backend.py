@@ -7,14 +7,17 @@ import platform
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from types import ModuleType
+from typing import Any
 
 from sct_ros.bundle.archive import Tensors
+from sct_ros.bundle.manifest import MAIN
 from sct_ros.errors import BackendError
 from sct_ros.runtime.backend import Backend, join, most_cpu_rows, rows_of
 
 MOST_THREADS = 4
 _LEAST_POINTS = 700  # a smaller piece is not worth a thread's waking
 _RUN_POINTS = 250  # starting a run takes as long as so many points
+_DENSE_POINTS = 1024  # in the sample of a dense shape
 # On Arm, these releases abort as they load if some cores are offline, as in a Jetson's power-saving modes.
 _ABORTING_RELEASES = tuple(f"1.{minor}." for minor in range(19, 27))
 
@@ -22,7 +25,7 @@ _Piece = tuple[int, slice]  # a batch, and some of its rows
 
 
 class OnnxBackend(Backend):
-    """Each thread runs whole pieces of a batch. The operators are too small to be shared out one by one.
+    """Each thread runs whole pieces of a batch. Only a lone dense shape has operators large enough to be shared out.
 
     Args:
         graphs: serialised ONNX models, by name.
@@ -34,28 +37,22 @@ class OnnxBackend(Backend):
     def __init__(self, graphs: Mapping[str, bytes], threads: int | None = None) -> None:
         self._threads = threads or min(MOST_THREADS, _usable_cores())
         self._pool = ThreadPoolExecutor(max(1, self._threads - 1), "sct inference")
-        onnxruntime = import_onnxruntime()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        options.enable_mem_pattern = False  # it is planned anew for each batch size
-        options.enable_cpu_mem_arena = False  # threads would wait for its lock at every operator
-        options.log_severity_level = 3
-        try:
-            self._sessions = {
-                name: onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-                for name, graph in graphs.items()
-            }
-        except Exception as error:  # its errors share no other base
-            raise BackendError(f"ONNX Runtime cannot load the model: {error}") from error
+        self._graphs = graphs
+        self._sessions = {name: _session(graph, threads=1) for name, graph in graphs.items()}
+        self._threaded_sessions: dict[str, Any] = {}  # made when a lone dense shape first needs one
         self._output_names = {
             name: [output.name for output in session.get_outputs()] for name, session in self._sessions.items()
         }
 
     def run_all(self, graph: str, batches: Sequence[Tensors]) -> list[Tensors]:
-        def run(share: list[_Piece]) -> list[Tensors]:
-            return [self._run_piece(graph, rows_of(batches[batch], rows)) for batch, rows in share]
+        shapes = [batch["points"].shape[:2] for batch in batches]
+        first, *others = shares = _share_out(shapes, self._threads)
+        is_lone_shape = graph == MAIN and len(shapes) == 1 and shapes[0][0] == 1 and shapes[0][1] >= _DENSE_POINTS
+        session = self._threaded_session(graph) if is_lone_shape and self._threads > 1 else self._sessions[graph]
 
-        first, *others = shares = _share_out([batch["points"].shape[:2] for batch in batches], self._threads)
+        def run(share: list[_Piece]) -> list[Tensors]:
+            return [self._run_piece(session, graph, rows_of(batches[batch], rows)) for batch, rows in share]
+
         tasks = [self._pool.submit(run, share) for share in others]
         outputs = run(first)
         for task, share in zip(tasks, others, strict=True):
@@ -65,12 +62,32 @@ class OnnxBackend(Backend):
             by_batch[batch].append(output)
         return [join(pieces) for pieces in by_batch]
 
-    def _run_piece(self, graph: str, inputs: Tensors) -> Tensors:
+    def _threaded_session(self, graph: str) -> Any:
+        if graph not in self._threaded_sessions:
+            self._threaded_sessions[graph] = _session(self._graphs[graph], self._threads)
+        return self._threaded_sessions[graph]
+
+    def _run_piece(self, session: Any, graph: str, inputs: Tensors) -> Tensors:
         names = self._output_names[graph]
         try:
-            return dict(zip(names, self._sessions[graph].run(names, inputs), strict=True))
+            return dict(zip(names, session.run(names, inputs), strict=True))
         except Exception as error:
             raise BackendError(f"ONNX Runtime failed: {error}") from error
+
+
+def _session(graph: bytes, threads: int) -> Any:
+    """With one thread, it is for many runs side by side. With more, it is for one run at a time, of one shape."""
+    onnxruntime = import_onnxruntime()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # idle threads sleep between runs
+    options.enable_mem_pattern = threads > 1  # it is planned anew for each batch size
+    options.enable_cpu_mem_arena = threads > 1  # runs side by side would wait for its lock at every operator
+    options.log_severity_level = 3
+    try:
+        return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # its errors share no other base
+        raise BackendError(f"ONNX Runtime cannot load the model: {error}") from error
 
 
 def _share_out(shapes: list[tuple[int, ...]], threads: int) -> list[list[_Piece]]:

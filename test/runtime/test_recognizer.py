@@ -14,6 +14,7 @@ from sct_ros.datasets.objects import ObjectSet
 from sct_ros.evaluation.metrics import Tally
 from sct_ros.evaluation.scoring import observe, posed
 from sct_ros.geometry.rotations import axis_angles
+from sct_ros.runtime.onnx_backend import OnnxBackend
 from sct_ros.runtime.selfcheck import self_check
 
 MODELS = pytest.mark.parametrize("model", ["lidar", "lidar-upright", "lidar-parts"])
@@ -127,6 +128,17 @@ def test_large_calls_and_threads_give_the_same(lidar, clusters):
         for results in threads.map(lidar, [clusters] * 6):
             assert [result.score for result in results] == pytest.approx(once, abs=1e-4)
     assert lidar([]) == []
+
+
+def test_a_lone_dense_shape_gives_the_same_on_several_threads_as_on_one():
+    bundle = Bundle.load("modelnet40")
+    serial, threaded = (Recognizer(bundle.manifest, OnnxBackend(bundle.graphs, threads)) for threads in (1, 3))
+    shapes = np.random.default_rng(0).exponential(size=(6, 1024, 3)) * (1, 0.5, 0.3)
+    wanted = [serial([shape])[0] for shape in shapes]
+    with ThreadPoolExecutor(2) as callers:
+        found = list(callers.map(lambda shape: threaded([shape])[0], shapes))
+    assert [result.label for result in found] == [result.label for result in wanted]
+    assert [result.score for result in found] == pytest.approx([result.score for result in wanted], abs=1e-4)
 
 
 @pytest.mark.parametrize("bad", [[np.zeros((20, 4))], np.zeros((20, 3)), [[["a", "b", "c"]]], [[[1, 2, 3], [1]]]])

@@ -46,13 +46,12 @@ class OnnxBackend(Backend):
 
     def run_all(self, graph: str, batches: Sequence[Tensors]) -> list[Tensors]:
         shapes = [batch["points"].shape[:2] for batch in batches]
-        first, *others = shares = _share_out(shapes, self._threads)
-        is_lone_shape = graph == MAIN and len(shapes) == 1 and shapes[0][0] == 1 and shapes[0][1] >= _DENSE_POINTS
-        session = self._threaded_session(graph) if is_lone_shape and self._threads > 1 else self._sessions[graph]
+        session = self._session_for(graph, shapes)
 
         def run(share: list[_Piece]) -> list[Tensors]:
             return [self._run_piece(session, graph, rows_of(batches[batch], rows)) for batch, rows in share]
 
+        first, *others = shares = _share_out(shapes, self._threads)
         tasks = [self._pool.submit(run, share) for share in others]
         outputs = run(first)
         for task, share in zip(tasks, others, strict=True):
@@ -62,7 +61,12 @@ class OnnxBackend(Backend):
             by_batch[batch].append(output)
         return [join(pieces) for pieces in by_batch]
 
-    def _threaded_session(self, graph: str) -> Any:
+    def _session_for(self, graph: str, shapes: list[tuple[int, ...]]) -> Any:
+        """For batches with these rows and sample sizes: a session of one thread, or of all for a lone dense shape."""
+        is_lone = sum(rows for rows, _ in shapes) == 1
+        is_dense = graph == MAIN and all(size >= _DENSE_POINTS for _, size in shapes)
+        if not (is_lone and is_dense and self._threads > 1):
+            return self._sessions[graph]
         if graph not in self._threaded_sessions:
             self._threaded_sessions[graph] = _session(self._graphs[graph], self._threads)
         return self._threaded_sessions[graph]

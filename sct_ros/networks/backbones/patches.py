@@ -59,7 +59,7 @@ class Block(nn.Module):
 class Patches(PointBackbone):
     """Channels past the third join the tokens as they are.
 
-    A training step sees half as many patches, at random. Beside other networks, so few also do for inference.
+    A training step sees half as many patches, at random. So does inference in a model with partners.
     """
 
     radii: Tensor  # (radii, 1)

@@ -35,7 +35,7 @@ def render(row: Tensor, column: Tensor, depth: Tensor, rows: int, columns: int) 
 
 
 def _render_image(row: Tensor, column: Tensor, depth: Tensor, rows: int, columns: int) -> Tensor:
-    """(batch, rows, columns, SLICES) from (batch, points) places, by a matrix product, which every TensorRT accepts."""
+    """(batch, rows, columns, SLICES) from (batch, points) places, by a matrix product in place of a scatter."""
 
     def distances(place: Tensor, cells: int) -> Tensor:
         return (place[:, None] - torch.arange(cells, device=place.device)[:, None]).abs()
